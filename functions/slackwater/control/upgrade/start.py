@@ -1,24 +1,13 @@
-"""Starting an execution. The record comes first, so that the sweep finds an upgrade whose execution never began."""
+"""Starting an upgrade's execution."""
 
-import logging
-
-from slackwater.control.names import execution_name
-from slackwater.ports import OutsideError, Ports
+from slackwater.control.executions import store_and_start
+from slackwater.ports import Ports
 from slackwater.records.upgrades import Upgrade
-
-log = logging.getLogger(__name__)
 
 
 def in_new_execution(ports: Ports, upgrade: Upgrade) -> Upgrade:
-    """Any earlier execution of this upgrade ends at its next step."""
-    now = ports.clock()
-    name = execution_name(f"{upgrade.cluster}-{upgrade.environment}", upgrade.version.replace(".", "_"), now)
-    upgrade = ports.store.put(upgrade.but(execution=name, execution_started_at=now))
-    try:
-        start_execution(ports, upgrade)
-    except OutsideError as error:
-        log.warning("The sweep will start this upgrade: %s", error, extra=upgrade_context(upgrade))
-    return upgrade
+    title = (f"{upgrade.cluster}-{upgrade.environment}", upgrade.version.replace(".", "_"))
+    return store_and_start(ports, upgrade, title, start_execution, upgrade_context)
 
 
 def start_execution(ports: Ports, upgrade: Upgrade) -> None:

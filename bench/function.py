@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import IO
@@ -16,8 +16,9 @@ from typing import IO
 from bench.standin.account import Account
 from bench.standin.answers import ARN
 from bench.standin.server import CALL_SECONDS, Call, StandIn
-from slackwater.control.scale.dispatch import POLICIES_IN_A_SHARD
+from slackwater.control.scale.dispatch import Tick, even_ranges
 from slackwater.core.settings import TICK_SECONDS
+from slackwater.records.policies import StoredPolicy
 
 ROOT = Path(__file__).parents[1]
 # Lambda gives a whole core at 1,769 MB, and the function has 256.
@@ -71,9 +72,8 @@ class Function:
     events: IO[str]
     reports: IO[str]
 
-    def invoke(self, shard: int = 0, shards: int = 1) -> Invocation:
-        now = self.aws.account.now
-        event = {"Records": [{"body": json.dumps({"due": now, "shard": shard, "shards": shards})}]}
+    def invoke(self, tick: Tick) -> Invocation:
+        now, event = tick.due, {"Records": [{"body": json.dumps(asdict(tick))}]}
         print(json.dumps({"now": now, "event": event}), file=self.events, flush=True)
         if not (report := self.reports.readline()):
             raise RuntimeError("the handler failed; its traceback is above")
@@ -82,8 +82,8 @@ class Function:
     def tick(self) -> list[Invocation]:
         """Lambda runs the shards side by side. Here they take turns, so that they do not compete for a core."""
         self.aws.account.advance(TICK_SECONDS)
-        shards = math.ceil(len(self.aws.account.workers) / POLICIES_IN_A_SHARD)
-        return [self.invoke(shard, shards) for shard in range(shards)]
+        now, ranges = self.aws.account.now, even_ranges(sorted(self.aws.account.table.kinds[StoredPolicy.kind]))
+        return [self.invoke(Tick(now, shard, len(ranges), keys)) for shard, keys in enumerate(ranges)]
 
 
 @contextmanager

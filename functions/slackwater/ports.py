@@ -14,6 +14,8 @@ from slackwater.policy.targets import Nodes, WorkloadTarget
 from slackwater.records.base import Record
 
 R = TypeVar("R", bound=Record)
+# By key, in order. Each is parsed when it is called, and raises `Refused` only then if it is damaged.
+Unopened = Mapping[str, Callable[[], R]]
 
 
 class OutsideError(Exception):
@@ -49,6 +51,9 @@ class Store(Protocol):
         self, kind: type[R], first: str = "", last: str = "", *, backwards: bool = False, limit: int | None = None
     ) -> list[R]:
         """In key order, between two keys inclusive. An empty bound is open."""
+
+    def unopened(self, kind: type[R], first: str = "", last: str = "") -> Unopened[R]:
+        """A scan for a caller that needs only some of the records, or must not be stopped by one."""
 
     def put(self, record: R) -> R: ...
 
@@ -187,7 +192,7 @@ class Cluster(Protocol):
         """Work that is wanted and has no node."""
 
     def cordon(self, node_id: str) -> None:
-        """Keep new work off. Running work stays, where the orchestrator can do the one without the other."""
+        """Keep new work off, and stop evicting. Running work stays, where the orchestrator can do the one alone."""
 
     def evict(self, node_id: str, deadline: float | None) -> None:
         """Ask the movable work on a cordoned node to leave. Without a deadline, nothing may be killed for lateness."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from slackwater.records.base import Lease
-from slackwater.records.drains import Drain, PastDrain
+from slackwater.records.drains import Avoided, Drain, PastDrain
 from slackwater.records.operations import Change, FreezeBoard, GroupHold, Pin, UploadPass
 from slackwater.records.policies import StoredFile, StoredPolicy
 from slackwater.records.scaling import GroupOwner, KnownShapes, PastDecision, PolicyState
@@ -70,7 +70,7 @@ class Roles:
     def drain(self) -> list[Grant]:
         return [
             *self._basics(),
-            self.may.put(Drain, PastDrain, Lease),
+            self.may.put(Drain, PastDrain, Avoided, Lease),
             self.may.delete(Drain, Lease),
             look(*_GROUPS, *_ECS_NODES),
             self.may.on_groups(

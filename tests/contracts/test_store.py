@@ -49,6 +49,9 @@ def test_a_scan_keeps_to_its_kind_its_bounds_and_its_order_across_pages(store):
         return "".join(hold.key for hold in store.scan(GroupHold, *bounds, **options))
 
     assert (keys(), keys("b", "c"), keys("c"), keys(backwards=True, limit=2)) == ("abcdé", "bc", "cdé", "éd")
+    assert [(key, hold().group) for key, hold in store.unopened(GroupHold, "b").items()] == list(
+        zip("bcdé", "bcdé", strict=True)
+    )
 
 
 def test_every_item_has_a_format_version_and_a_later_one_is_not_misread(table):

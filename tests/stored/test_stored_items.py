@@ -1,4 +1,4 @@
-"""Items as each release stored them. Add a file for a new format; never change an old one."""
+"""Items as each release stored them. Add a file for a new format or kind; never change an old one."""
 
 import json
 from pathlib import Path

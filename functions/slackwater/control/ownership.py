@@ -4,6 +4,7 @@ Tags can come to match a group that another policy scales, which no upload could
 recorded owner, and the policy that has it keeps it.
 """
 
+from slackwater.control.damage import readable
 from slackwater.core.group import Group
 from slackwater.policy.model import Policy
 from slackwater.ports import Ports
@@ -32,7 +33,7 @@ def policy_of(ports: Ports, group: Group) -> Policy | None:
     """Its owner; or else any policy that matches it, active ones first."""
     if owner := _owner(ports, ports.store.get(GroupOwner, group.name), group):
         return owner
-    matching = [stored for stored in ports.store.scan(StoredPolicy) if _matches(stored.policy, group)]
+    matching = [one for one in readable(ports.store.unopened(StoredPolicy)) if _matches(one.policy, group)]
     first = min(matching, key=lambda one: (one.policy.dry_run, not one.policy.enabled, one.since), default=None)
     return first.policy if first else None
 

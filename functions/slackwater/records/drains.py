@@ -26,6 +26,15 @@ def drain_key(group: str, instance: str) -> str:
     return f"{group}#{instance}"
 
 
+def group_in(key: str) -> str:
+    return key.rpartition("#")[0]
+
+
+def keys_of(group: str) -> tuple[str, str]:
+    """The bounds of a scan for one group's records."""
+    return f"{group}#", f"{group}$"
+
+
 class Drain(Record):
     """It carries its own settings, so it ends properly even if its policy is changed or deleted."""
 
@@ -123,3 +132,21 @@ class PastDrain(Record):
     @property
     def expires_at(self) -> float:
         return self.ended_at + HISTORY_SECONDS
+
+
+class Avoided(Record):
+    """An instance whose drain was given up, so that it is not chosen again at once."""
+
+    kind: ClassVar[str] = "avoided"
+
+    instance: str
+    group: str
+    until: float
+
+    @property
+    def key(self) -> str:
+        return drain_key(self.group, self.instance)
+
+    @property
+    def expires_at(self) -> float:
+        return self.until

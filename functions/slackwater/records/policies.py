@@ -12,11 +12,11 @@ _SPREAD = 0x10000
 
 
 def policy_key(name: str) -> str:
-    """Starts with a hash, so that a shard is a range of keys and a new policy is in one at once."""
+    """Starts with a hash, so that the new policies of a large upload are spread over the shards."""
     return f"{zlib.crc32(name.encode()) % _SPREAD:04x}#{name}"
 
 
-def shard_range(shard: int, shards: int) -> tuple[str, str]:
+def hashed_range(shard: int, shards: int) -> tuple[str, str]:
     return f"{shard * _SPREAD // shards:04x}", f"{(shard + 1) * _SPREAD // shards - 1:04x}$"
 
 

@@ -21,6 +21,9 @@ class MemoryStore:
         keys = sorted((key for key in stored if first <= key and (not last or key <= last)), reverse=backwards)
         return [stored[key] for key in keys[:limit]]
 
+    def unopened(self, kind, first="", last=""):
+        return {record.key: lambda record=record: record for record in self.scan(kind, first, last)}
+
     def put(self, record):
         stored = self.get(type(record), record.key)
         if (stored and stored.revision) != record.revision:

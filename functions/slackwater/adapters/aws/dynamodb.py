@@ -3,11 +3,12 @@
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from slackwater.adapters.aws.clients import Aws, code_of, translated
-from slackwater.ports import Conflict, R, Refused
+from slackwater.ports import Conflict, R, Refused, Unopened
 from slackwater.records.base import FORMAT_VERSION, Record
 
 if TYPE_CHECKING:
@@ -33,18 +34,20 @@ class DynamoStore:
     def scan(
         self, kind: type[R], first: str = "", last: str = "", *, backwards: bool = False, limit: int | None = None
     ) -> list[R]:
-        bounds = {":first": {"S": first or _BEFORE_EVERY_KEY}, ":last": {"S": last or _AFTER_EVERY_KEY}}
-        items = self._query(
-            KeyConditionExpression="pk = :kind AND sk BETWEEN :first AND :last",
-            ExpressionAttributeValues={":kind": {"S": kind.kind}, **bounds},
-            ScanIndexForward=not backwards,
-            **({"Limit": limit} if limit else {}),
-        )
+        items = self._query(kind, first, last, ScanIndexForward=not backwards, **({"Limit": limit} if limit else {}))
         with translated():
             return [_record(kind, item) for item in islice(items, limit)]
 
-    def _query(self, **request: Any) -> Iterator[Mapping[str, Any]]:
+    def unopened(self, kind: type[R], first: str = "", last: str = "") -> Unopened[R]:
+        items = self._query(kind, first, last, ScanIndexForward=True)
+        with translated():
+            return {item["sk"]["S"]: partial(_record, kind, item) for item in items}
+
+    def _query(self, kind: type[Record], first: str, last: str, **request: Any) -> Iterator[Mapping[str, Any]]:
         """Not botocore's paginator, which builds a class for every query."""
+        values = {":kind": kind.kind, ":first": first or _BEFORE_EVERY_KEY, ":last": last or _AFTER_EVERY_KEY}
+        request["KeyConditionExpression"] = "pk = :kind AND sk BETWEEN :first AND :last"
+        request["ExpressionAttributeValues"] = {name: {"S": value} for name, value in values.items()}
         while True:
             page = self._client.query(TableName=self._table, ConsistentRead=True, **request)
             yield from page["Items"]

@@ -7,7 +7,7 @@ from slackwater.control.api.call import Call
 from slackwater.control.api.errors import Rejected
 from slackwater.control.api.requests import Ask, InstanceId
 from slackwater.control.api.views import Json, drain_view
-from slackwater.control.drain.start import drain_of, in_new_execution, new_drain, roster_of
+from slackwater.control.drain.start import drain_of, drains_of, in_new_execution, new_drain, roster_of
 from slackwater.control.lease import group_lease, lease
 from slackwater.control.races import despite_races
 from slackwater.control.scale.growing import fresh_group
@@ -66,7 +66,7 @@ def _cancel(call: Call, ask: AskCancel) -> Json:
 
 
 def _obstacle(ports: Ports, policy: Policy, member: Member, *, replace: bool) -> str | None:
-    group, drains = fresh_group(ports, member.group), ports.store.scan(Drain)
+    group, drains = fresh_group(ports, member.group), drains_of(ports, member.group)
     if any(one.instance == member.id for one in drains):
         return "it already has a drain under way"
     instance = ports.pool.instances([member.id]).get(member.id)
@@ -77,7 +77,7 @@ def _obstacle(ports: Ports, policy: Policy, member: Member, *, replace: bool) ->
         return f"the group's own minimum is {group.min}; pass --replace"
     if policy.group is None or policy.group.nodes is None:
         return None
-    roster = roster_of(group, drains, ports.cluster(policy.group.nodes).nodes())
+    roster = roster_of(group, ports.store.scan(Drain), ports.cluster(policy.group.nodes).nodes())
     node = roster.nodes.get(member.id)
     if node is None or node.untouchable:
         return node.untouchable if node else "the cluster does not know it, so its work cannot be seen"

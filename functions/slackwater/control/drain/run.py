@@ -8,7 +8,7 @@ from slackwater.core.cluster import Node, Work
 from slackwater.core.group import Instance, Member
 from slackwater.policy.deployment import Command
 from slackwater.ports import Cluster, Ports, Refused
-from slackwater.records.drains import Drain, Ending, PastDrain
+from slackwater.records.drains import Avoided, Drain, Ending, PastDrain
 
 Outcome = Literal["done", "wait", "settle", "undo", "resume", "failed", "handed-over"]
 
@@ -16,6 +16,8 @@ SHORTEST_WAIT = 5
 # Bounds how long a cancelled drain stays cordoned, and is below the shortest heartbeat timeout that a hook can have.
 LONGEST_WAIT = 20
 LONGEST_CLEAN_UP_WAIT = 300
+# How long a node is passed over after its drain was given up.
+AVOID_SECONDS = 1800
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,4 +111,11 @@ class Run:
         past = PastDrain(**kept, ended_at=self.now, ending=ending, detail=detail)
         if self.ports.store.get(PastDrain, past.key) is None:
             self.ports.store.put(past)
+        if self.drain.gave_up:
+            self._avoid()
         self.ports.store.delete(self.drain)
+
+    def _avoid(self) -> None:
+        avoided = Avoided(instance=self.drain.instance, group=self.drain.group, until=self.now + AVOID_SECONDS)
+        earlier = self.ports.store.get(Avoided, avoided.key)
+        self.ports.store.put(avoided.but(revision=earlier and earlier.revision))

@@ -1,18 +1,15 @@
-"""Starting a drain. The record comes first, so that the sweep finds a drain whose execution never began."""
+"""Starting a drain."""
 
-import logging
 from collections.abc import Sequence
 
-from slackwater.control.names import execution_name
+from slackwater.control.executions import store_and_start
 from slackwater.core.cluster import Node
 from slackwater.core.group import Group, Member
 from slackwater.core.roster import Roster
 from slackwater.policy.model import Policy
 from slackwater.policy.targets import DrainSettings
-from slackwater.ports import OutsideError, Ports
-from slackwater.records.drains import Cause, Drain
-
-log = logging.getLogger(__name__)
+from slackwater.ports import Ports
+from slackwater.records.drains import Cause, Drain, keys_of
 
 
 def new_drain(member: Member, policy: Policy | None, cause: Cause, reason: str, now: float) -> Drain:
@@ -34,15 +31,8 @@ def new_drain(member: Member, policy: Policy | None, cause: Cause, reason: str, 
 
 
 def in_new_execution(ports: Ports, drain: Drain) -> Drain:
-    """Raises Conflict if the instance has another drain. Any earlier execution of this one ends at its next step."""
-    now = ports.clock()
-    name = execution_name(drain.policy, drain.instance, now)
-    drain = ports.store.put(drain.but(execution=name, execution_started_at=now))
-    try:
-        start_execution(ports, drain)
-    except OutsideError as error:
-        log.warning("The sweep will start this drain: %s", error, extra=drain_context(drain))
-    return drain
+    """Raises Conflict if the instance has another drain."""
+    return store_and_start(ports, drain, (drain.policy, drain.instance), start_execution, drain_context)
 
 
 def start_execution(ports: Ports, drain: Drain) -> None:
@@ -55,12 +45,13 @@ def drain_context(drain: Drain) -> dict[str, str]:
 
 
 def drains_of(ports: Ports, group: str) -> list[Drain]:
-    return [drain for drain in ports.store.scan(Drain, f"{group}#", f"{group}$") if drain.group == group]
+    return [drain for drain in ports.store.scan(Drain, *keys_of(group)) if drain.group == group]
 
 
 def drain_of(ports: Ports, instance: str) -> Drain | None:
     """For when the instance's group is not known."""
-    return next((drain for drain in ports.store.scan(Drain) if drain.instance == instance), None)
+    drains = ports.store.unopened(Drain)
+    return next((drains[key]() for key in drains if key.endswith(f"#{instance}")), None)
 
 
 def roster_of(group: Group, drains: Sequence[Drain], cluster: Sequence[Node] | None = None) -> Roster:

@@ -2,6 +2,7 @@
 
 import logging
 
+from slackwater.control.damage import readable
 from slackwater.control.drain.start import drain_context, in_new_execution, start_execution
 from slackwater.ports import OutsideError, Ports
 from slackwater.records.drains import Drain
@@ -15,7 +16,7 @@ STUCK_AFTER = 600
 
 def sweep_drains(ports: Ports) -> list[Drain]:
     """Gives the drains that were under way."""
-    drains = ports.store.scan(Drain)
+    drains = readable(ports.store.unopened(Drain))
     for drain in drains:
         try:
             _revive(ports, drain)

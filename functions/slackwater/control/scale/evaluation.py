@@ -7,8 +7,9 @@ from typing import Any
 
 from slackwater.control.scale import faults
 from slackwater.control.scale.acting import Acting
+from slackwater.control.scale.activity import Activity
 from slackwater.control.scale.finding import find
-from slackwater.control.scale.fleet import Activity, Fleet
+from slackwater.control.scale.fleet import Fleet
 from slackwater.control.scale.journal import Journal
 from slackwater.control.scale.lookups import Lookups
 from slackwater.control.scale.measuring import Measuring
@@ -28,7 +29,7 @@ class Evaluation:
     def __init__(self, ports: Ports, lookups: Lookups, policy: Policy, state: PolicyState, activity: Activity) -> None:
         self.ports, self.policy = ports, policy
         self._journal = Journal(ports.store, policy, state)
-        self._pin = activity.pins.get(policy.name)
+        self._pin = activity.pin_of(policy.name)
         self._now = ports.clock()
         self._measuring = Measuring(ports, lookups, policy, state.series, self._now)
         self._finding = find(ports, lookups, policy, activity)

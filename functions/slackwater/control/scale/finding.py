@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
+from slackwater.control.scale.activity import Activity
 from slackwater.control.scale.cluster_readings import cluster_metrics
-from slackwater.control.scale.fleet import Activity, Fleet
+from slackwater.control.scale.fleet import Fleet
 from slackwater.control.scale.group_fleet import GroupFleet
 from slackwater.control.scale.lookups import Lookups, required, result
 from slackwater.control.scale.rollover_fleet import RolloverFleet
@@ -55,9 +56,13 @@ def _find_group(ports: Ports, lookups: Lookups, policy: Policy, target: AsgTarge
         if not found:
             raise Refused(f"there is no {target.identity}")
         seen = (result(nodes) if nodes else None, result(pending) if pending else ())
-        newest = GroupFleet(ports, policy, target, activity, found[-1], *seen, watch, now)
-        older = [replace(newest, group=group) for group in found[:-1] if group.desired]
-        return RolloverFleet(newest, older) if target.rollover and older else newest
+
+        def of(group: Group) -> GroupFleet:
+            drains = activity.all_drains if cluster else activity.drains_of(group.name)
+            return GroupFleet(ports, policy, target, group, drains, activity.hold_on(group.name), *seen, watch, now)
+
+        newest, older = of(found[-1]), [of(group) for group in found[:-1] if group.desired and target.rollover]
+        return RolloverFleet(newest, older) if older else newest
 
     return Finding([future for future in (groups, nodes, pending) if future], fleet)
 

@@ -1,31 +1,12 @@
 """What an evaluation needs from the thing that it scales."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Protocol
 
 from slackwater.control.lease import Held
 from slackwater.core.decision import Decision
 from slackwater.core.readings import Reading
-from slackwater.ports import Ports
-from slackwater.records.drains import Drain
-from slackwater.records.operations import GroupHold, Pin
 from slackwater.records.scaling import GroupWatch
-
-
-@dataclass(frozen=True)
-class Activity:
-    """What else is going on, read once for all the policies of a tick."""
-
-    drains: Sequence[Drain]
-    holds: Mapping[str, GroupHold]
-    pins: Mapping[str, Pin]
-
-    @classmethod
-    def read(cls, ports: Ports) -> "Activity":
-        store, now = ports.store, ports.clock()
-        pins = {pin.policy: pin for pin in store.scan(Pin) if pin.until > now}
-        return cls(store.scan(Drain), {hold.group: hold for hold in store.scan(GroupHold)}, pins)
 
 
 class Fleet(Protocol):

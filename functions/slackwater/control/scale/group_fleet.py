@@ -10,7 +10,7 @@ from slackwater.control.drain.forced import hook_opened
 from slackwater.control.drain.start import roster_of
 from slackwater.control.lease import Held, group_lease, lease
 from slackwater.control.scale import cluster_readings, growing, replacing, watching
-from slackwater.control.scale.fleet import Activity, within_target_limits
+from slackwater.control.scale.fleet import within_target_limits
 from slackwater.control.scale.retiring import Retiring
 from slackwater.core import words
 from slackwater.core.cluster import Node, Work
@@ -21,7 +21,8 @@ from slackwater.core.roster import Roster
 from slackwater.policy.model import Policy
 from slackwater.policy.targets import AsgTarget
 from slackwater.ports import OutsideError, Ports
-from slackwater.records.drains import Cause
+from slackwater.records.drains import Cause, Drain
+from slackwater.records.operations import GroupHold
 from slackwater.records.scaling import GroupWatch
 
 
@@ -30,8 +31,10 @@ class GroupFleet:
     ports: Ports
     policy: Policy
     target: AsgTarget
-    activity: Activity
     group: Group
+    # For cluster nodes every group's, because their work moves between groups.
+    drains: Sequence[Drain]
+    hold: GroupHold | None
     # None for plain instances.
     cluster: Sequence[Node] | OutsideError | None
     pending: Sequence[Work] | OutsideError
@@ -45,7 +48,7 @@ class GroupFleet:
     @cached_property
     def roster(self) -> Roster:
         nodes = None if isinstance(self.cluster, OutsideError) else self.cluster
-        return roster_of(self.group, self.activity.drains, nodes)
+        return roster_of(self.group, self.drains, nodes)
 
     @property
     def current(self) -> int:
@@ -103,7 +106,7 @@ class GroupFleet:
             return decision.held("target", why)
         decision = within_target_limits(decision, self.group.min, self.group.max, "the group's")
         if decision.action == "scale-out":
-            return growing.feasible(self.ports, self.roster, self.activity.drains, decision)
+            return growing.feasible(self.ports, self.roster, self.drains, decision)
         return self._feasible_scale_in(decision) if decision.action == "scale-in" else decision
 
     def apply(self, decision: Decision, held: Held, overrides: tuple[str, ...]) -> None:
@@ -124,7 +127,7 @@ class GroupFleet:
         return ownership.off_limits(self.ports, self.group) or ownership.claim(self.ports, self.policy, self.group)
 
     def may_tend(self, *, growth: bool) -> bool:
-        if self._outage or self.group.name in self.activity.holds or self.off_limits():
+        if self._outage or self.hold or self.off_limits():
             return False
         return freezes.stop_for(self.ports, self.policy.name, self.target.connection_name, growth=growth) is None
 
@@ -135,7 +138,7 @@ class GroupFleet:
 
     def _answer_lost_hooks(self) -> None:
         """EventBridge does not promise to deliver Auto Scaling's events."""
-        known = {drain.instance for drain in self.activity.drains}
+        known = {drain.instance for drain in self.drains}
         unanswered = [member.id for member in self.group.members if member.state == "held" and member.id not in known]
         if unanswered and (hook := self.ports.pool.hook(self.group.name)):
             for instance in unanswered:
@@ -148,8 +151,8 @@ class GroupFleet:
     def _feasible_scale_in(self, decision: Decision) -> Decision:
         if self._outage:
             return decision.held("cluster", "the cluster cannot be read, so no node is known to be safe to drain")
-        if hold := self.activity.holds.get(self.group.name):
-            return decision.held("upgrade", f"scale-in waits for {hold.reason}")
+        if self.hold:
+            return decision.held("upgrade", f"scale-in waits for {self.hold.reason}")
         self._surplus = decision.current - decision.desired
         self._victims, obstacle = self.retiring.choose(self._surplus, spare_ready=self.ready - decision.desired)
         if obstacle:

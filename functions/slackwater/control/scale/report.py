@@ -10,7 +10,7 @@ from slackwater.records.scaling import PolicyState
 @dataclass(frozen=True, slots=True)
 class Report:
     states: Sequence[PolicyState]
-    # Evaluations that ended in an exception, and so could not store a fault of their own.
+    # Policies that met an exception or a damaged item, and so could not store a fault of their own.
     failures: int
 
     def totals(self) -> dict[str, int]:

@@ -12,13 +12,9 @@ from slackwater.core.settings import share_of
 from slackwater.policy.model import Policy
 from slackwater.policy.targets import AsgTarget
 from slackwater.ports import NotNow, Ports
-from slackwater.records.base import time_key
-from slackwater.records.drains import Cause, PastDrain
+from slackwater.records.drains import Avoided, Cause, keys_of
 from slackwater.records.operations import GroupHold
 from slackwater.records.scaling import GroupWatch
-
-# How long a node is passed over after its drain was given up.
-AVOID_SECONDS = 1800
 
 
 @dataclass
@@ -84,8 +80,8 @@ class Retiring:
     def excluded(self, instances: Sequence[str]) -> tuple[dict[str, str], dict[str, float]]:
         """Which of these must be passed over and why, and when each was launched."""
         found = self.ports.pool.instances(instances)
-        past = self.ports.store.scan(PastDrain, first=time_key(self.now - AVOID_SECONDS))
-        excluded = {drain.instance: "its last drain was given up" for drain in past if drain.gave_up}
+        avoided = self.ports.store.scan(Avoided, *keys_of(self.roster.group.name))
+        excluded = {one.instance: "its last drain was given up" for one in avoided if one.until >= self.now}
         for instance in instances:
             if lacks := self.ports.deployment.missing_tag(found[instance].tags if instance in found else {}):
                 excluded[instance] = f"it {lacks}"

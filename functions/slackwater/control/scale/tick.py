@@ -8,16 +8,17 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import Any
 
+from slackwater.control.damage import readable
+from slackwater.control.scale.activity import Activity
 from slackwater.control.scale.dispatch import Tick
 from slackwater.control.scale.evaluation import Evaluation
-from slackwater.control.scale.fleet import Activity
 from slackwater.control.scale.journal import state_for
 from slackwater.control.scale.lookups import Lookups
 from slackwater.control.scale.report import Report
 from slackwater.core.settings import TICK_SECONDS
 from slackwater.policy.model import Policy
-from slackwater.ports import Conflict, Ports
-from slackwater.records.policies import StoredPolicy, policy_key, shard_range
+from slackwater.ports import Conflict, Ports, Refused, Unopened
+from slackwater.records.policies import StoredPolicy, policy_key
 from slackwater.records.scaling import PolicyState
 
 log = logging.getLogger(__name__)
@@ -26,37 +27,53 @@ log = logging.getLogger(__name__)
 READ_SECONDS = 6
 EVALUATION_THREADS = 16
 
+Turn = tuple[Policy, PolicyState]
+
 
 def run_tick(ports: Ports, tick: Tick) -> Report:
-    keys = shard_range(tick.shard, tick.shards)
-    policies = [stored.policy for stored in ports.store.scan(StoredPolicy, *keys) if stored.policy.enabled]
+    stored = ports.store.unopened(StoredPolicy, *tick.bounds)
+    opened = readable(stored)
+    policies, damaged = [one.policy for one in opened if one.policy.enabled], len(stored) - len(opened)
     if not policies:
-        return Report([], 0)
-    stored, activity = {state.policy: state for state in ports.store.scan(PolicyState, *keys)}, Activity.read(ports)
-    turns = [(policy, state_for(policy, stored.get(policy.name))) for policy in policies]
+        return Report([], damaged)
+    states, activity = ports.store.unopened(PolicyState, *tick.bounds), Activity(ports, policies)
+    turns = _turns(policies, states, activity)
     due = [(policy, state.but(tick=tick.due)) for policy, state in turns if _is_due(policy, state, tick, activity)]
     evaluated = _evaluate(ports, due, activity)
-    states = {state.policy: state for state in (*(state for _, state in turns), *evaluated.states)}
-    return Report(list(states.values()), evaluated.failures)
+    latest = {state.policy: state for state in (*(state for _, state in turns), *evaluated.states)}
+    return Report(list(latest.values()), damaged + len(policies) - len(turns) + evaluated.failures)
 
 
 def run_for_alarm(ports: Ports, name: str, arn: str) -> None:
     """The series that were kept are older than whatever moved the alarm, so they are read again."""
-    policies = [stored.policy for stored in ports.store.scan(StoredPolicy)]
-    named = [policy for policy in policies if policy.enabled and {name, arn} & set(policy.alarms)]
-    turns = [(policy, state_for(policy, ports.store.get(PolicyState, policy_key(policy.name)))) for policy in named]
-    if turns:
-        _evaluate(ports, [(policy, state.but(series={})) for policy, state in turns], Activity.read(ports))
+    policies = [stored.policy for stored in readable(ports.store.unopened(StoredPolicy))]
+    if named := [policy for policy in policies if policy.enabled and {name, arn} & set(policy.alarms)]:
+        keys, activity = [policy_key(policy.name) for policy in named], Activity(ports, named)
+        turns = _turns(named, ports.store.unopened(PolicyState, min(keys), max(keys)), activity)
+        _evaluate(ports, [(policy, state.but(series={})) for policy, state in turns], activity)
+
+
+def _turns(policies: Sequence[Policy], states: Unopened[PolicyState], activity: Activity) -> list[Turn]:
+    """A policy whose state or pin cannot be read is left out, since either may be what holds its count."""
+    turns = []
+    for policy in policies:
+        try:
+            activity.pin_of(policy.name)
+            stored = states.get(policy_key(policy.name))
+            turns.append((policy, state_for(policy, stored() if stored else None)))
+        except Refused:
+            log.exception("The policy cannot be evaluated", extra={"policy": policy.name})
+    return turns
 
 
 def _is_due(policy: Policy, state: PolicyState, tick: Tick, activity: Activity) -> bool:
     """A person who pins a count or lifts a freeze does not wait for a long interval."""
-    hurried = policy.name in activity.pins or (state.last is not None and state.last.held_by == "freeze")
+    hurried = activity.pin_of(policy.name) or (state.last and state.last.held_by == "freeze")
     interval = TICK_SECONDS if hurried else policy.interval
     return tick.due // interval > state.tick // interval
 
 
-def _evaluate(ports: Ports, turns: list[tuple[Policy, PolicyState]], activity: Activity) -> Report:
+def _evaluate(ports: Ports, turns: list[Turn], activity: Activity) -> Report:
     # Under throttling the last in line lose, so the line is different every time.
     random.shuffle(turns)
     lookups = Lookups()

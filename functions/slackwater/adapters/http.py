@@ -8,8 +8,9 @@ import ssl
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -24,12 +25,16 @@ from slackwater.ports import OutsideError, Refused, Unavailable
 TIMEOUT = urllib3.Timeout(connect=2, read=5)
 # The read time-out is for each wait, so an answer that trickles in needs a limit of its own.
 LONGEST_ANSWER_SECONDS = 20
+# With the write's own time-outs, this is all the time that a lease keeps in hand for one.
+LATEST_WRITE_SECONDS = 5
 CHUNK_BYTES = 2**16
 CONNECTIONS_KEPT = 16
 QUOTED_LENGTH = 300
 _UNTRUSTED = (ssl.SSLCertVerificationError, CertificateError)
 
 Authorize = Callable[[Credential], Mapping[str, str]]
+
+_write_by: ContextVar[float] = ContextVar("write_by", default=float("inf"))
 
 # urllib3's warnings quote a malformed answer, which may echo the credential. Our own errors say the rest.
 logging.getLogger("urllib3").setLevel(logging.ERROR)
@@ -42,6 +47,19 @@ def bearer_or_basic(credential: Credential) -> Mapping[str, str]:
         pair = f"{credential.username}:{credential.password or ''}"
         return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
     return {}
+
+
+@contextmanager
+def writing_promptly() -> Iterator[None]:
+    """For a change made under a lease: reads, retries and secrets must not delay its write until another has the turn.
+
+    Also a decorator.
+    """
+    earlier = _write_by.set(time.monotonic() + LATEST_WRITE_SECONDS)
+    try:
+        yield
+    finally:
+        _write_by.reset(earlier)
 
 
 def segment(name: str) -> str:
@@ -141,8 +159,11 @@ class Http:
         # A read is tried twice, because a kept connection may have been closed while the function was frozen.
         retries = urllib3.Retry(total=1 if method == "GET" else 0, redirect=False, respect_retry_after_header=False)
         data = None if body is None else json.dumps(body)
+        pool = self._pool(credential)
+        if method != "GET" and time.monotonic() > _write_by.get():
+            raise Unavailable(f"{request} was not sent, because the calls before it took over {LATEST_WRITE_SECONDS} s")
         try:
-            answer = self._pool(credential).request(
+            answer = pool.request(
                 method, url, body=data, headers=headers, retries=retries, redirect=False, preload_content=False
             )
             text = _whole_body(answer)

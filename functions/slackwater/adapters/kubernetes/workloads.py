@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from slackwater.adapters.http import segment
+from slackwater.adapters.http import segment, writing_promptly
 from slackwater.adapters.kubernetes.api import Api, Object, controller_of, is_being_deleted, require
 from slackwater.adapters.kubernetes.permissions import unless_allowed
 from slackwater.adapters.link import Link
@@ -21,6 +21,7 @@ class KubernetesWorkloads:
     def read(self, targets: Sequence[WorkloadTarget]) -> Sequence[Capacity | OutsideError]:
         return [self._capacity(target) for target in targets]
 
+    @writing_promptly()
     def resize(self, target: WorkloadTarget, count: int, reason: str) -> None:
         # No resourceVersion: every change of status moves it, so a busy workload would refuse most writes.
         require(self._api.patch(f"{_path(self._allowed(target))}/scale", {"spec": {"replicas": count}}))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from slackwater.adapters.http import segment
+from slackwater.adapters.http import segment, writing_promptly
 from slackwater.adapters.nomad.api import SECOND, Api, Json
 from slackwater.adapters.nomad.grants import Grants
 from slackwater.policy.targets import NomadJobTarget, WorkloadTarget
@@ -18,6 +18,7 @@ class NomadJobs:
     def read(self, targets: Sequence[WorkloadTarget]) -> Sequence[Capacity | OutsideError]:
         return [self._capacity_or_error(_ours(target)) for target in targets]
 
+    @writing_promptly()
     def resize(self, target: WorkloadTarget, count: int, reason: str) -> None:
         target = _ours(target)
         self._api.require_allowed(target.namespace)

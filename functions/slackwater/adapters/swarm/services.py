@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from slackwater.adapters.http import writing_promptly
 from slackwater.adapters.swarm.engine import Engine, Json, dig, is_called
 from slackwater.adapters.swarm.values import stop_grace
 from slackwater.policy.targets import SwarmServiceTarget, WorkloadTarget
@@ -23,6 +24,7 @@ class SwarmServices:
         found = [next((one for one in services if is_called(one, _name(target))), None) for target in targets]
         return [_capacity(one) if one else self._missing(target) for one, target in zip(found, targets, strict=True)]
 
+    @writing_promptly()
     def resize(self, target: WorkloadTarget, count: int, reason: str) -> None:
         if not self._engine.update("services", _name(target), lambda service: _resized(service, count)):
             raise self._missing(target)

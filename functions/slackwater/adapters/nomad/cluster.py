@@ -1,11 +1,10 @@
 """Cordons, drains and purges Nomad's client nodes."""
 
-import time
 from collections.abc import Sequence
-from datetime import datetime
 
 from slackwater.adapters.http import segment
-from slackwater.adapters.nomad.api import SECOND, Api, Json
+from slackwater.adapters.nomad import drains
+from slackwater.adapters.nomad.api import Api, Json
 from slackwater.adapters.nomad.grants import Grants
 from slackwater.adapters.nomad.survey import Survey
 from slackwater.core import words
@@ -13,9 +12,6 @@ from slackwater.core.cluster import Node, Work
 from slackwater.ports import Concern
 
 TERMINATION_META = "slackwater.termination-started"
-NO_DEADLINE, AT_ONCE = 0, -1
-# Nomad counts a deadline from when it hears of it, by its own clock.
-DEADLINE_TOLERANCE = 5
 
 
 class NomadCluster:
@@ -33,24 +29,23 @@ class NomadCluster:
         return self._survey.pending()
 
     def cordon(self, node_id: str) -> None:
+        self._stop_evicting(self._find(node_id))
         self._change(node_id, "eligibility", {"Eligibility": "ineligible"})
 
     def evict(self, node_id: str, deadline: float | None) -> None:
-        """System jobs stay, so that logs are shipped to the end and an undone drain has restarted none of them."""
-        if (node := self._find(node_id)) is None or _drains_in_time(node["DrainStrategy"], deadline):
+        if (node := self._find(node_id)) is None or drains.ends_in_time(node, deadline):
             return
         # On an empty node a drain ends at once, and each poll would start another.
         if any(
             one["JobType"] != "system" and one["DesiredStatus"] == "run" for one in self._survey.allocations(node_id)
         ):
-            drain = {"Deadline": _time_left(deadline), "IgnoreSystemJobs": True}
-            self._change(node_id, "drain", {"DrainSpec": drain, "Meta": {"message": "Drained by Slackwater"}})
+            self._change(node_id, "drain", drains.beginning(node, deadline))
 
     def uncordon(self, node_id: str) -> None:
-        """A draining node cannot be made eligible."""
-        if (node := self._find(node_id)) and node["DrainStrategy"]:
-            self._change(node_id, "drain", {"DrainSpec": None})
-        self._change(node_id, "eligibility", {"Eligibility": "eligible"})
+        """A draining node cannot be made eligible, so one that a person is draining stays shut."""
+        self._stop_evicting(node := self._find(node_id))
+        if node and not drains.is_someone_elses(node):
+            self._change(node_id, "eligibility", {"Eligibility": "eligible"})
 
     def mark_terminating(self, node_id: str, time: float) -> None:
         """Meta is kept by the client, so only a live node can take it."""
@@ -69,6 +64,10 @@ class NomadCluster:
         grants = Grants.read(self._api)
         return list(filter(None, (grants.to_see_work(), grants.to_drain(), grants.to_read_switch())))
 
+    def _stop_evicting(self, node: Json | None) -> None:
+        if node and (reversal := drains.reversal(node)):
+            self._change(node["ID"], "drain", reversal)
+
     def _find(self, node_id: str) -> Json | None:
         node: Json | None = self._api.find(f"node/{segment(node_id)}")
         return node
@@ -77,20 +76,3 @@ class NomadCluster:
         response = self._api.request("POST", f"node/{segment(node_id)}/{action}", body)
         if "node not found" not in response.text:
             self._api.checked(response)
-
-
-def _drains_in_time(drain: Json | None, deadline: float | None) -> bool:
-    """A drain under way, which may be a person's, is changed only to bring its deadline forward."""
-    if drain is None:
-        return False
-    if deadline is None or drain["Deadline"] < 0:
-        return True
-    has_deadline: bool = drain["Deadline"] != NO_DEADLINE
-    return has_deadline and datetime.fromisoformat(drain["ForceDeadline"]).timestamp() <= deadline + DEADLINE_TOLERANCE
-
-
-def _time_left(deadline: float | None) -> int:
-    if deadline is None:
-        return NO_DEADLINE
-    left = round((deadline - time.time()) * SECOND)
-    return left if left > 0 else AT_ONCE

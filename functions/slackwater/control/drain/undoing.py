@@ -12,12 +12,20 @@ def undo(run: Run) -> Answer:
     if drain.marked and run.still_runs:
         run.ports.pool.untag(drain.instance, DRAINING_TAG)
         run.ports.pool.untag(drain.instance, TERMINATION_TAG)
-    if drain.cordoned and drain.node_id and run.cluster:
-        run.cluster.uncordon(drain.node_id)
+    _release_node(run)
     restart = _restart_worker(run)
     if restart.status == "running":
         return run.wait("the worker to start again")
     return _end(run, restart.output if restart.status == "failed" else None)
+
+
+def _release_node(run: Run) -> None:
+    drain, cluster = run.drain, run.cluster
+    if cluster and drain.cordoned and drain.node_id:
+        cluster.uncordon(drain.node_id)
+    elif cluster and drain.seen_cordoned and (node := run.node()) and node.cordoned:
+        # The cordon is someone else's and stays. The eviction is ours, and would go on by itself.
+        cluster.cordon(node.id)
 
 
 def _restart_worker(run: Run) -> CommandResult:

@@ -17,7 +17,7 @@ MOST_LEFTOVERS = 50
 
 def finish(run: Run) -> Answer:
     """No chore waits for another that it does not need, so a cluster that is down keeps nothing else from ending."""
-    chores = (_announce, _unpause, _uncordon, _lower_group)
+    chores = (_announce, _unpause, _stop_evicting, _uncordon, _lower_group)
     awaited = [what for chore in chores if (what := _attempt(run, chore))]
     if awaited and run.now < run.upgrade.step_started_at + LIMIT:
         if run.upgrade.surge is None:
@@ -85,6 +85,11 @@ def _try_again(run: Run, instance: str, output: str) -> None:
         errands.forget(run, instance)
     else:
         run.note(errands=run.upgrade.errands | {instance: replace(errand, sent_at=run.now, command_id=None)})
+
+
+def _stop_evicting(run: Run) -> None:
+    if run.upgrade.failure and run.upgrade.failure.step in ("drain", "return"):
+        in_place.stop_evicting(run)
 
 
 def _uncordon(run: Run) -> str | None:

@@ -96,7 +96,7 @@ class Choosing:
         """Work is sketched onto the nodes that are done first, so that the rest stay free to join the batch."""
         survey, waiting = self._survey, set(self._run.upgrade.left)
         open_nodes = [n for n in survey.all_nodes if n.ready and not n.cordoned and n.instance_id not in survey.leaving]
-        if not any(node.jobs for node in open_nodes):
+        if not any(node.jobs for node in survey.all_nodes):
             return Room({})
         done = Room.on(node for node in open_nodes if node.instance_id not in waiting)
         later = Room.on(node for node in open_nodes if node.instance_id in waiting)

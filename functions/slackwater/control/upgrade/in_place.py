@@ -3,7 +3,7 @@
 from slackwater.control.drain.start import drain_of
 from slackwater.control.upgrade.errands import Chore, deployed_command
 from slackwater.control.upgrade.gate import homeless_work
-from slackwater.control.upgrade.run import Abort, Answer, Run
+from slackwater.control.upgrade.run import Abort, Answer, Run, without
 from slackwater.control.upgrade.survey import kind_of
 from slackwater.core import words
 from slackwater.core.cluster import Node
@@ -69,9 +69,19 @@ def verify(run: Run) -> Answer:
 
 
 def return_to_service(run: Run) -> Answer:
+    if not run.upgrade.verified:
+        stop_evicting(run)
     if awaited := uncordon(run):
         return run.wait(awaited)
     return run.batch_done(run.upgrade.batch if run.upgrade.verified else ())
+
+
+def stop_evicting(run: Run) -> None:
+    """Where the cordon is someone else's it stays, but an eviction would go on by itself."""
+    for instance in without(run.upgrade.batch, run.upgrade.cordoned):
+        node = run.cluster.node(instance)
+        if node and node.cordoned and node.jobs and drain_of(run.ports, instance) is None:
+            run.cluster.cordon(node.id)
 
 
 def uncordon(run: Run) -> str | None:

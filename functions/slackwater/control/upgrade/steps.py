@@ -67,7 +67,8 @@ def _answer(ports: Ports, step: str, state: Mapping[str, Any], steps: int) -> An
         answer = _attempt(run)
     except Abort as abort:
         answer = _abort(run, abort)
-    log.info("%s: %s %s", step, answer.outcome, answer.detail, extra=upgrade_context(upgrade))
+    for subject in [{"instance": one} for one in upgrade.batch] or [{}]:
+        log.info("%s: %s %s", step, answer.outcome, answer.detail, extra=upgrade_context(upgrade) | subject)
     return answer
 
 

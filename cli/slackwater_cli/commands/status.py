@@ -70,7 +70,7 @@ def _freezes(found: Json) -> Iterator[RenderableType]:
 
 
 def _upgrades(found: Json) -> Iterator[RenderableType]:
-    return map(headline, found["upgrades"])
+    return (headline(one) + " " + execution_link(one["execution_arn"]) for one in found["upgrades"])
 
 
 def _changes(found: Json) -> Iterator[RenderableType]:

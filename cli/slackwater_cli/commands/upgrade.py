@@ -1,12 +1,15 @@
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Group, RenderableType
+from rich.text import Text
 
 from slackwater.core import words
 from slackwater_cli.errors import BadInput, Failed
+from slackwater_cli.option_groups import with_option_group
 from slackwater_cli.options import DEFAULT_STACK, Override, StackName, Why, connect
 from slackwater_cli.terminal import JsonFlag, execution_link, print_json, say, show, styled, table
 
@@ -18,43 +21,40 @@ Json = Mapping[str, Any]
 POLL_SECONDS = 5
 MOST_FAILED_POLLS = 12
 MOST_NAMED = 20
-_LOCAL_OPTIONS = ("stack", "as_json", "follow")
 
-Cluster = Annotated[str, typer.Option(help="The value of the nodes' cluster tag.")]
-Environment = Annotated[str, typer.Option(help="The value of the nodes' environment tag.")]
 AnyCluster = Annotated[str | None, typer.Option(help="The cluster, if there are several upgrades.")]
 AnyEnvironment = Annotated[str | None, typer.Option(help="The environment, if there are several upgrades.")]
-Version = Annotated[str, typer.Option(help="The version to go to, such as 1.11.3.")]
-Connection = Annotated[str | None, typer.Option(help="The stack's connection to the cluster.")]
-EcsCluster = Annotated[str | None, typer.Option(help="The ECS cluster, in place of --connection.")]
-Replace = Annotated[bool, typer.Option("--replace", help="Replace clients from their group's launch template.")]
-Batch = Annotated[int, typer.Option(help="How many clients to take at a time.")]
-ServerSettle = Annotated[str, typer.Option(help="How long to wait after each server.")]
-ClientSettle = Annotated[str, typer.Option(help="How long to wait after each batch of clients.")]
-Timeout = Annotated[str, typer.Option(help="How long any one step may take before the upgrade aborts.")]
 Follow = Annotated[bool, typer.Option(help="Show progress until it ends. Interrupting that does not stop it.")]
 
 app = typer.Typer(help="Take a cluster to a new version, one step at a time.", no_args_is_help=True)
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """The options that describe an upgrade. They have the names of the API's fields."""
+
+    cluster: Annotated[str, typer.Option(help="The value of the nodes' cluster tag.")]
+    environment: Annotated[str, typer.Option(help="The value of the nodes' environment tag.")]
+    version: Annotated[str, typer.Option(help="The version to go to, such as 1.11.3.")]
+    connection: Annotated[str | None, typer.Option(help="The stack's connection to the cluster.")] = None
+    ecs_cluster: Annotated[str | None, typer.Option(help="The ECS cluster, in place of --connection.")] = None
+    replace: Annotated[bool, typer.Option("--replace", help="Replace clients from their group's launch template.")] = (
+        False
+    )
+    batch: Annotated[int, typer.Option(help="How many clients to take at a time.")] = 1
+    server_settle: Annotated[str, typer.Option(help="How long to wait after each server.")] = "60s"
+    client_settle: Annotated[str, typer.Option(help="How long to wait after each batch of clients.")] = "120s"
+    timeout: Annotated[str, typer.Option(help="How long any one step may take before the upgrade aborts.")] = "15m"
+
+    def request(self, **more: object) -> dict[str, Any]:
+        return {name: value for name, value in (asdict(self) | more).items() if value is not None}
+
+
 @app.command()
-def plan(
-    context: typer.Context,
-    cluster: Cluster,
-    environment: Environment,
-    version: Version,
-    connection: Connection = None,
-    ecs_cluster: EcsCluster = None,
-    replace: Replace = False,
-    batch: Batch = 1,
-    server_settle: ServerSettle = "60s",
-    client_settle: ClientSettle = "120s",
-    timeout: Timeout = "15m",
-    stack: StackName = DEFAULT_STACK,
-    as_json: JsonFlag = False,
-) -> None:
+@with_option_group
+def plan(wanted: Wanted, stack: StackName = DEFAULT_STACK, as_json: JsonFlag = False) -> None:
     """Print the order of an upgrade, and change nothing."""
-    found = connect(stack).get("upgrade-plan", **_request(context))
+    found = connect(stack).get("upgrade-plan", **wanted.request())
     if as_json:
         print_json(found)
     else:
@@ -64,18 +64,9 @@ def plan(
 
 
 @app.command()
+@with_option_group
 def start(
-    context: typer.Context,
-    cluster: Cluster,
-    environment: Environment,
-    version: Version,
-    connection: Connection = None,
-    ecs_cluster: EcsCluster = None,
-    replace: Replace = False,
-    batch: Batch = 1,
-    server_settle: ServerSettle = "60s",
-    client_settle: ClientSettle = "120s",
-    timeout: Timeout = "15m",
+    wanted: Wanted,
     follow: Follow = True,
     reason: Why = None,
     override: Override = False,
@@ -84,7 +75,8 @@ def start(
 ) -> None:
     """Start an upgrade, and follow its progress."""
     deployed = connect(stack)
-    _report(deployed, deployed.change("upgrade-start", _request(context))["upgrade"], follow=follow, as_json=as_json)
+    upgrade = deployed.change("upgrade-start", wanted.request(reason=reason, override=override))["upgrade"]
+    _report(deployed, upgrade, follow=follow, as_json=as_json)
 
 
 @app.command()
@@ -132,11 +124,6 @@ def resume(
     which = _the_one(deployed, cluster, environment, "resume", ("stopped", "aborted"))
     upgrade = deployed.change("upgrade-resume", {**which, "reason": reason, "override": override})["upgrade"]
     _report(deployed, upgrade, follow=follow, as_json=as_json)
-
-
-def _request(context: typer.Context) -> dict[str, Any]:
-    """The options have the names of the API's fields."""
-    return {name: value for name, value in context.params.items() if name not in _LOCAL_OPTIONS and value is not None}
 
 
 def _matching(deployed: "Deployed", cluster: str | None, environment: str | None) -> list[Json]:
@@ -189,7 +176,7 @@ def progress(upgrade: Json) -> str:
     return f"[{done}/{done + len(upgrade['left'])}] {doing}{waiting}".strip()
 
 
-def headline(upgrade: Json) -> RenderableType:
+def headline(upgrade: Json) -> Text:
     title = f"Upgrade of {upgrade['cluster']} ({upgrade['environment']}) to {upgrade['version']}"
     style = {"aborted": "red", "succeeded": "green", "running": ""}.get(upgrade["state"], "yellow")
     return styled(f"{title}: {upgrade['state']} {progress(upgrade)}", style)

@@ -29,7 +29,7 @@ bench: setup
 
 soak: setup
 	$(BIN)/python -m tests.faults.safeguards
-	$(BIN)/python -m tests.faults.model 10000
+	$(BIN)/python -m tests.faults.soak 10000
 
 # Pins whatever pyproject.toml has gained, and keeps the existing pins.
 requirements: setup

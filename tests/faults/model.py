@@ -1,14 +1,13 @@
-"""Seeded random histories. `python -m tests.faults.model COUNT [SEED]` runs many of them."""
+"""Seeded random histories, and how a history is played."""
 
-import logging
-import sys
-
-from hypothesis import HealthCheck, given, seed, settings
+from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from tests.faults.history import FAULTS, FLEETS, MEDDLERS, History
 from tests.faults.invariants import Broken
-from tests.faults.sites import at_every_site
+
+# This much of a failure names the invariant, without the instances that broke it.
+GIST = 45
 
 GROUPS = st.sampled_from(FLEETS[:2])
 INDEX = st.integers(0, 5)
@@ -85,39 +84,45 @@ def play(events):
         history.close()
 
 
-def explore(count, with_seed):
-    """Gives how many histories ran."""
-    ran = []
+def random_histories(count, with_seed):
+    """All different. Hypothesis only draws them: its shrinker would play a failing one for many minutes."""
+    drawn = {}
 
-    @seed(with_seed)
     @settings(
         max_examples=count,
+        phases=[Phase.generate],
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),
-        report_multiple_bugs=False,
     )
     @given(HISTORIES)
-    def every_history_keeps_the_invariants(events):
-        ran.append(None)
+    def draw(events):
+        drawn[tuple(events)] = events
+
+    while len(drawn) < count:
+        seed(f"{with_seed} {len(drawn)}")(draw)()
+    return list(drawn.values())[:count]
+
+
+def failure_of(events):
+    try:
         play(events)
-
-    every_history_keeps_the_invariants()
-    return len(ran)
-
-
-def play_all(histories):
-    for events in histories:
-        try:
-            play(events)
-        except Exception as error:
-            error.add_note(f"history: {events}")
-            raise
-    return len(histories)
+    except Exception as error:
+        return repr(error)
+    return None
 
 
-if __name__ == "__main__":
-    logging.disable()
-    print(f"{play_all(at_every_site(FAULTS + MEDDLERS))} histories with a fault or race at each call kept them")
-    count, with_seed = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 1
-    print(f"{explore(count, with_seed)} random histories kept every invariant")
+def shortened(events, still_fails):
+    for index in reversed(range(len(events))):
+        if still_fails(shorter := events[:index] + events[index + 1 :]):
+            events = shorter
+    return events
+
+
+def complaint_about(events):
+    """None if the history keeps every invariant."""
+    if (failure := failure_of(events)) is None:
+        return None
+    gist = failure[:GIST]
+    events = shortened(events, lambda shorter: (failure_of(shorter) or "")[:GIST] == gist)
+    return f"{failure_of(events)}\n    play({events})"

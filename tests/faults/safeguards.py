@@ -11,8 +11,6 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-from hypothesis import HealthCheck, Phase, find, settings
-
 from slackwater.control import freezes, lease
 from slackwater.control.drain import emptying, run, steps, sweep, terminating, undoing
 from slackwater.control.scale import acting, growing, journal, replacing
@@ -23,7 +21,7 @@ from slackwater.core.cluster import Node
 from slackwater.core.strategies.base import Advice
 from slackwater.records.drains import Drain
 from tests.faults.history import FAULTS, MEDDLERS
-from tests.faults.model import HISTORIES, play
+from tests.faults.model import play, random_histories, shortened
 from tests.faults.sites import TOURS, at_every_site
 
 WITNESSES = Path(__file__).with_name("witnesses.json")
@@ -113,21 +111,12 @@ def is_noticed(safeguard, events):
 
 
 def _witness(safeguard):
-    patient = settings(
-        max_examples=5000,
-        database=None,
-        deadline=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
     noticed = partial(is_noticed, safeguard)
-    events = next(filter(noticed, [*TOURS.values(), *at_every_site(FAULTS + MEDDLERS)]), None) or find(
-        HISTORIES, noticed, settings=patient
-    )
-    for index in reversed(range(len(events))):
-        if is_noticed(safeguard, shorter := events[:index] + events[index + 1 :]):
-            events = shorter
-    return events
+    events = next(filter(noticed, [*TOURS.values(), *at_every_site(FAULTS + MEDDLERS)]), None)
+    events = events or next(filter(noticed, random_histories(5000, with_seed=0)), None)
+    if events is None:
+        raise SystemExit(f"No history notices that this is broken: {safeguard}")
+    return shortened(events, noticed)
 
 
 if __name__ == "__main__":

@@ -2,18 +2,23 @@ import json
 
 import pytest
 
-from tests.faults.model import explore, play, play_all
+from tests.faults.model import complaint_about, play, random_histories
 from tests.faults.safeguards import SAFEGUARDS, WITNESSES, is_noticed
 from tests.faults.sites import at_every_site
 
 
+def first_complaint(histories):
+    assert len(histories) >= 100
+    return next(filter(None, map(complaint_about, histories)), None)
+
+
 def test_a_slice_of_the_histories_keeps_every_invariant():
-    assert explore(100, with_seed=0) >= 100
+    assert first_complaint(random_histories(100, with_seed=0)) is None
 
 
 @pytest.mark.parametrize("crash", ["crash before", "crash after"])
 def test_a_crash_at_any_outside_call_keeps_every_invariant(crash):
-    assert play_all(at_every_site([crash])) > 100
+    assert first_complaint(at_every_site([crash])) is None
 
 
 @pytest.mark.parametrize("safeguard", SAFEGUARDS)

@@ -10,7 +10,6 @@ from slackwater.adapters.aws.autoscaling import AutoScaling
 from slackwater.adapters.aws.clients import Aws, translated
 from slackwater.adapters.aws.cloudwatch import METRICS_IN_A_CALL, CloudWatchSeries
 from slackwater.adapters.aws.dynamodb import DynamoStore
-from slackwater.adapters.aws.ecs_cluster import EcsCluster
 from slackwater.adapters.aws.ecs_services import EcsServices
 from slackwater.adapters.aws.s3 import S3Bucket
 from slackwater.adapters.aws.sns import SnsAlerts
@@ -98,6 +97,8 @@ class Wiring:
 
     def _cluster(self, nodes: Nodes) -> Cluster:
         if nodes.ecs_cluster:
+            from slackwater.adapters.aws.ecs_cluster import EcsCluster
+
             return self._shared(EcsCluster, self.aws, short_name(nodes.ecs_cluster))
         return self._shared(self._orchestrator, nodes.connection).cluster
 

@@ -2,16 +2,19 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from slackwater.control.names import execution_name
 from slackwater.ports import OutsideError, Ports
 from slackwater.records.drains import Drain
-from slackwater.records.upgrades import Upgrade
+
+# Only for the type, so that a cold start of `scale` does not build the upgrade's records.
+if TYPE_CHECKING:
+    from slackwater.records.upgrades import Upgrade
 
 log = logging.getLogger(__name__)
 
-R = TypeVar("R", Drain, Upgrade)
+R = TypeVar("R", Drain, "Upgrade")
 
 
 def store_and_start(

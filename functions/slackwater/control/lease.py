@@ -8,7 +8,7 @@ from slackwater.ports import Conflict, NotNow, OutsideError, Ports
 from slackwater.records.base import Lease
 
 LEASE_SECONDS = 30
-# Longer than any one write can take.
+# Longer than one write to a fleet can take. The table's writes are retried for longer, but are conditional.
 WRITE_SECONDS = 12
 
 

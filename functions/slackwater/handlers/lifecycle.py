@@ -7,7 +7,7 @@ from aws_lambda_powertools.utilities.data_classes import EventBridgeEvent
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from slackwater.control.drain.forced import hook_opened, spot_warning
-from slackwater.handlers.runtime import logger, ports
+from slackwater.handlers.runtime import logger, naming_failures, ports
 from slackwater.policy.deployment import is_our_hook
 
 
@@ -15,7 +15,10 @@ from slackwater.policy.deployment import is_our_hook
 def handler(event: dict[str, Any], context: LambdaContext) -> None:
     notice = EventBridgeEvent(event)
     time = datetime.fromisoformat(notice.time).timestamp()
-    if notice.source == "aws.ec2":
-        spot_warning(ports(), notice.detail["instance-id"], time)
-    elif is_our_hook(hook := notice.detail["LifecycleHookName"]):
-        hook_opened(ports(), notice.detail["EC2InstanceId"], hook, time)
+    is_spot = notice.source == "aws.ec2"
+    instance = notice.detail["instance-id" if is_spot else "EC2InstanceId"]
+    with naming_failures(instance=instance):
+        if is_spot:
+            spot_warning(ports(), instance, time)
+        elif is_our_hook(hook := notice.detail["LifecycleHookName"]):
+            hook_opened(ports(), instance, hook, time)

@@ -1,6 +1,7 @@
 """What every handler shares: its wiring, made once for each process, its log and its metrics."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 
 from aws_lambda_powertools import Logger
@@ -24,6 +25,16 @@ def wiring() -> Wiring:
 @cache
 def ports() -> Ports:
     return wiring().ports()
+
+
+@contextmanager
+def naming_failures(**fields: str | None) -> Iterator[None]:
+    """Lambda logs an uncaught exception too, but without the fields by which a person looks for it."""
+    try:
+        yield
+    except Exception as error:
+        logger.warning("The invocation failed: %r", error, extra={name: one for name, one in fields.items() if one})
+        raise
 
 
 def publish(values: Mapping[str, float], **dimensions: str) -> None:

@@ -5,9 +5,11 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from slackwater.control.upgrade.steps import run_step
-from slackwater.handlers.runtime import logger, ports
+from slackwater.handlers.runtime import logger, naming_failures, ports
 
 
 @logger.inject_lambda_context
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
-    return run_step(ports(), event["step"], event["state"])
+    state = event["state"]
+    with naming_failures(**{name: state.get(name) for name in ("cluster", "environment", "execution")}):
+        return run_step(ports(), event["step"], state)

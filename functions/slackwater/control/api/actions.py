@@ -55,7 +55,8 @@ def perform(ports: Ports, name: str, body: bytes, by: str, *, management: bool) 
         with suppress(OutsideError):
             ports.store.put(change.but(refused=str(error)))
         raise
-    log.info("%s %s", name, ask.subject, extra={"by": by, "reason": ask.reason, "overrides": call.overrides})
+    about = ask.model_dump(include={"policy", "instance"}, exclude_none=True)
+    log.info("%s %s", name, ask.subject, extra={**about, "by": by, "reason": ask.reason, "overrides": call.overrides})
     if call.overrides:
         with suppress(OutsideError):
             ports.alerts.send(

@@ -1,15 +1,18 @@
 """Terminations that AWS starts. They are never undone, and never lower the desired capacity."""
 
+import logging
 from collections.abc import Callable
 
 from slackwater.control import ownership
 from slackwater.control.drain.run import Run
-from slackwater.control.drain.start import in_new_execution, new_drain
+from slackwater.control.drain.start import drain_context, in_new_execution, new_drain
 from slackwater.control.drain.terminating import complete_hook
 from slackwater.control.races import despite_races
 from slackwater.core.group import Member
 from slackwater.ports import Ports
 from slackwater.records.drains import Cause, Drain, OpenHook, drain_key
+
+log = logging.getLogger(__name__)
 
 SPOT_NOTICE = 120
 # Leaves time to complete the hook, or to tag and terminate, before AWS stops waiting.
@@ -77,9 +80,10 @@ def _force(
         taken_over = {"cause": cause, "reason": reason, "deadline": deadline, "hook": hook, "decrement": False}
         phase = "draining" if drain.phase == "undoing" else drain.phase
         # A new execution, because an earlier one may be asleep, or dead.
-        in_new_execution(
+        drain = in_new_execution(
             ports, drain.but(**taken_over, phase=phase, moves_work=True, undo_reason=None, gave_up=False, failed=False)
         )
+        log.info("Draining, because %s", reason, extra=drain_context(drain))
 
 
 def _new(ports: Ports, member: Member, cause: Cause, reason: str) -> Drain | None:

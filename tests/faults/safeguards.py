@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 from slackwater.control import freezes, lease
-from slackwater.control.drain import emptying, run, steps, sweep, terminating, undoing
+from slackwater.control.drain import emptying, run, settling, steps, sweep, terminating, undoing
 from slackwater.control.scale import acting, growing, journal, replacing
 from slackwater.control.sync import plan
 from slackwater.control.upgrade import errands, finishing, in_place
@@ -83,7 +83,8 @@ SAFEGUARDS = {
     "growth counts the drains under way": _patch(growing, "grow", _lower_the_count),
     "one writer for each group": _patch(lease, "_take", lambda ports, name, seconds: lease.Lease(name="", until=1e18)),
     "a drain waits for work": _patch(emptying, "_not_empty", lambda *_: run.DONE),
-    "the settle time": _patch(emptying, "_settle", lambda step: run.DONE),
+    "the settle time": _patch(emptying, "settle", lambda step: run.DONE),
+    "time that was not watched is not settle time": _patch(settling, "_was_blind", lambda *_: False),
     "protected work stays": _patch(Node, "untouchable", None),
     "a person's cordon stays": _patch(run.Run, "note", _claim_every_cordon),
     "terminate looks before it repeats": _patch(terminating, "_terminate_by_id", _terminate_blindly),

@@ -76,6 +76,8 @@ class Drain(Record):
     # Owners of the work that was moved off, which has to find a new place.
     displaced: tuple[str, ...] = ()
     empty_since: float | None = None
+    seen_empty_at: float | None = None
+    settle_restarts: int = 0
     killed: tuple[str, ...] = ()
     terminated_at: float | None = None
 

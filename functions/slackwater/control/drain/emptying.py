@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from slackwater.control import freezes
 from slackwater.control.drain.run import DONE, Answer, Run
+from slackwater.control.drain.settling import settle
 from slackwater.control.drain.start import roster_of
 from slackwater.core import words
 from slackwater.core.cluster import Node
@@ -13,7 +14,6 @@ from slackwater.policy.deployment import DRAINING_TAG, TERMINATION_TAG
 from slackwater.ports import CommandResult, OutsideError, Refused
 from slackwater.records.drains import Drain
 
-SETTLE_POLL = 10
 # When AWS is taking the instance, protected work is left alone until this close to the end.
 LAST_CALL = 300
 
@@ -145,7 +145,7 @@ def _assess(run: Run) -> Answer:
         return _without_the_command(run, stopping.output)
     command = f"the command {drain.settings.command}" if stopping.status == "running" else None
     awaited = command or _move_work(run, node) or _homeless_work(run)
-    return _not_empty(run, node, awaited) if awaited else _settle(run)
+    return _not_empty(run, node, awaited) if awaited else settle(run)
 
 
 def _without_the_command(run: Run, output: str) -> Answer:
@@ -160,7 +160,7 @@ def _without_the_command(run: Run, output: str) -> Answer:
     return (
         run.wait("a worker that could not be told to stop")
         if run.now < drain.started_at + drain.settings.deadline
-        else _settle(run)
+        else settle(run)
     )
 
 
@@ -222,16 +222,6 @@ def _note_killed(run: Run, node: Node | None) -> None:
     stopping = command is not None and run.ports.commands.result(command, run.drain.instance).status != "succeeded"
     jobs = tuple(work.name for work in node.jobs) if node else ()
     run.note(killed=jobs or (("a worker that had not stopped",) if stopping else ()))
-
-
-def _settle(run: Run) -> Answer:
-    run.note(killed=())
-    since = run.now if run.drain.empty_since is None else run.drain.empty_since
-    remaining = since + run.drain.settings.settle - run.now
-    if remaining <= 0:
-        return DONE
-    run.note(empty_since=since, waiting_for="the settle time")
-    return Answer("settle", f"empty, with {words.duration(remaining)} to settle", min(remaining, SETTLE_POLL))
 
 
 def _is_tagged(run: Run) -> bool:

@@ -146,7 +146,7 @@ class Functions:
             "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": str(function.properties.get("MemorySize", 128)),
             **{name: str(value) for name, value in variables.items()},
         }
-        return Sandbox(function.properties["Handler"], environment, self.logs.append)
+        return Sandbox(function.properties["Handler"], environment, self.logs.append, cold=self._cold)
 
     def _answer(self, request: Request) -> Response:
         path = INVOKE.match(request.target)

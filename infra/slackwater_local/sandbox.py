@@ -7,12 +7,38 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from typing import Any
 
 import boto3
 
 from slackwater_local.account import is_user_setting
+
+# These layers keep no state and import no other layer, and loading them is most of a function's start.
+STATELESS = ("slackwater.core", "slackwater.policy", "slackwater.ports", "slackwater.records")
+
+
+class _SharedModules:
+    """One copy of the stateless layers for all warm functions, apart from the copy that the process itself uses."""
+
+    def __init__(self) -> None:
+        self._modules: dict[str, Any] = {}
+        self._outermost = threading.Lock()
+
+    @contextmanager
+    def swapped_in(self) -> Iterator[None]:
+        with ExitStack() as undo:
+            # An invocation inside another finds them in place, with whatever the outer one has added.
+            if self._outermost.acquire(blocking=False):
+                undo.callback(self._outermost.release)
+                undo.enter_context(_swapped(sys.modules, self._modules, self._select))
+            yield
+
+    def _select(self, modules: Mapping[str, Any]) -> list[str]:
+        return [name for name in list(modules) if name.startswith(STATELESS)]
+
+
+_shared = _SharedModules()
 
 
 class _Lines(io.TextIOBase):
@@ -30,7 +56,8 @@ class _Lines(io.TextIOBase):
 
 
 class Sandbox:
-    def __init__(self, handler: str, environment: dict[str, str], log: Callable[[str], None]) -> None:
+    def __init__(self, handler: str, environment: dict[str, str], log: Callable[[str], None], *, cold: bool) -> None:
+        self._cold = cold
         self._module, _, self._function = handler.rpartition(".")
         self._package = self._module.partition(".")[0]
         self._environment = environment
@@ -42,6 +69,7 @@ class Sandbox:
     def run(self, event: object, context: object) -> object:
         with (
             environment(self._environment),
+            nullcontext() if self._cold else _shared.swapped_in(),
             _swapped(sys.modules, self._modules, self._own_modules),
             _swapped(logging.Logger.manager.loggerDict, self._loggers, self._own_loggers),
             self._own_default_session(),
@@ -51,14 +79,15 @@ class Sandbox:
             return getattr(importlib.import_module(self._module), self._function)(event, context)
 
     def _own_modules(self, modules: Mapping[str, Any]) -> list[str]:
+        return [name for name in self._in_package(modules) if self._cold or not name.startswith(STATELESS)]
+
+    def _in_package(self, names: Mapping[str, Any]) -> list[str]:
         package, inside = self._package, self._package + "."
-        return [name for name in list(modules) if name.startswith(inside) or name == package]
+        return [name for name in list(names) if name.startswith(inside) or name == package]
 
     def _own_loggers(self, loggers: Mapping[str, Any]) -> list[str]:
         """Powertools marks a logger with `init` and keeps its first stream. The package's loggers write to that."""
-        return list(
-            {*self._own_modules(loggers), *(name for name, one in list(loggers.items()) if "init" in vars(one))}
-        )
+        return list({*self._in_package(loggers), *(name for name, one in list(loggers.items()) if "init" in vars(one))})
 
     @contextmanager
     def _own_default_session(self) -> Iterator[None]:

@@ -18,9 +18,11 @@ from slackwater_local.account import LocalStackError, is_user_setting
 
 LOOPBACK_PORT = re.compile(r"(?:(?<=127\.0\.0\.\d:)|(?<=localhost:))\d+")
 FIRST_STAND_IN_PORT = 1001
-QUIET = {
+CDK_ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "CDK_DISABLE_CLI_TELEMETRY": "true",
+    # CDK's own checks take most of a synthesis, and only give warnings that nobody would see.
+    "CDK_VALIDATION": "false",
     "JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION": "1",
     "JSII_SILENCE_WARNING_UNTESTED_NODE_VERSION": "1",
 }
@@ -78,7 +80,8 @@ def _run_cdk(settings: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="slackwater-") as folder:
         result = Path(folder) / "result.json"
         command = [sys.executable, "-m", "slackwater_local.synth_app", str(result)]
-        ran = subprocess.run(command, input=settings, env=kept | QUIET, cwd=folder, capture_output=True, text=True)
+        variables = kept | CDK_ENVIRONMENT
+        ran = subprocess.run(command, input=settings, env=variables, cwd=folder, capture_output=True, text=True)
         entry = dict(json.loads(result.read_text())) if result.exists() else {"error": ran.stderr[-2000:]}
     if "error" in entry:
         raise LocalStackError(f"CDK could not synthesize the stack: {entry['error']}")

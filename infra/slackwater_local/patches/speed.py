@@ -1,16 +1,18 @@
-"""moto and botocore repeat slow work on each call or client. These shortcuts change no answer."""
+"""moto, botocore and Python repeat slow work on each call, client or import. These shortcuts change no answer."""
 
 import copy
+import dataclasses
 import functools
 from collections import defaultdict
 from pathlib import Path
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import boto3.session
 import botocore.loaders
 import botocore.session
+from botocore.client import ClientCreator
 from botocore.hooks import EventAliaser
 from moto.core import responses
 from moto.core.serialize import XFormedAttributePicker
@@ -20,12 +22,15 @@ from moto.dynamodb.models.dynamo_type import DynamoType
 from slackwater_local.patches import Patcher, Replacement
 
 _event_aliases: dict[str, str] = {}
+_client_methods: dict[str, dict[str, Any]] = {}
 _attribute_names: dict[tuple[object, ...], tuple[str, ...]] = {}
 
 
 def install(patcher: Patcher) -> None:
     patcher.replace(botocore.session, "create_loader", lambda _search_path=None: _shared_loader())
     patcher.replace(boto3.session.Session, "_setup_loader", _use_shared_loader)
+    patcher.wrap(ClientCreator, "_create_methods", _create_methods_once)
+    patcher.replace(dataclasses, "exec", lambda source, *namespaces: exec(_compiled(source), *namespaces))
     patcher.wrap(EventAliaser, "_alias_event_name", _alias_once)
     patcher.replace(responses, "method_names_from_class", functools.cache(vars(responses)["method_names_from_class"]))
     patcher.wrap(XFormedAttributePicker, "get_possible_keys", _guess_names_once)
@@ -40,6 +45,18 @@ def _shared_loader() -> botocore.loaders.Loader:
 
 def _use_shared_loader(session: Any) -> None:
     session._loader = _shared_loader()
+
+
+def _create_methods_once(original: Replacement, creator: object, model: Any) -> dict[str, Any]:
+    if model.service_name not in _client_methods:
+        _client_methods[model.service_name] = original(creator, model)
+    return dict(_client_methods[model.service_name])
+
+
+@functools.cache
+def _compiled(source: str) -> CodeType:
+    """Each function imports its own modules, and so generates the same dataclass methods."""
+    return compile(source, "<string>", "exec", dont_inherit=True)
 
 
 def _alias_once(original: Replacement, aliaser: object, event: str) -> str:

@@ -175,6 +175,13 @@ def test_notes_from_another_release_are_left_alone():
     assert advice.count == 3
 
 
+def test_notes_that_lack_a_later_part_keep_what_was_learned():
+    stored = {"form": 1, "last": [START - 10, 0, 3, 3, 3], "since": START - 900, "up": [40, []]}
+    stored |= {"done": [700, 100, 0, 3, [0]], "falls": [0] * 7, "waits": [0, 0, 0, []], "load": [7] + [3] * 5 + [0] * 4}
+    advice = WaitGoal(max_wait="2m").advise(QueueReading(0, 3), situation(notes=stored))
+    assert "take 7.1s each and a worker starts in 40s" in advice.reason
+
+
 counts = st.integers(0, 30) | st.integers(0, 10**9)
 fleets = st.integers(0, 10) | st.integers(0, LARGEST_COUNT)
 durations = st.floats(0.001, 600) | st.floats(0.001, LONGEST_DURATION)

@@ -68,6 +68,17 @@ def test_a_draining_batch_gives_the_job_time_away_without_cloudwatch(hints):
     assert parse_duration(log.last(r"take (\S+) each")) == pytest.approx(60, rel=0.25)
 
 
+@pytest.mark.parametrize("hints", [0.25, 1])
+@pytest.mark.parametrize("job_time", [1, 10])
+def test_added_workers_refute_a_short_hint_without_cloudwatch_and_leave_a_right_one(job_time, hints):
+    log, load = Log(), Load("steady", job_time=job_time, startup_time=45, goal=120, busy=60, hours=1.5, seed=7)
+    outcome = play(load, Variant(hints, rates=False), log)
+    believed = parse_duration(log.last(r"take (\S+) each"))
+    assert 0.9 * job_time <= believed <= (1.2 if hints == 1 else 3) * job_time
+    assert outcome.meets(load.goal)
+    assert log.largest_notes < 700
+
+
 def test_a_worker_stays_for_sparse_jobs_that_a_launch_would_make_late():
     load = Load("steady", job_time=10, startup_time=120, goal=30, busy=0.03, hours=6)
     outcome = play(load, Variant())

@@ -6,6 +6,7 @@ from slackwater.core.readings import Points
 from slackwater.core.strategies.wait_goal import cohorts, keeping
 from slackwater.core.strategies.wait_goal.demand import Demand
 from slackwater.core.strategies.wait_goal.job_time import Completions, Falls
+from slackwater.core.strategies.wait_goal.response import Response
 from slackwater.core.strategies.wait_goal.startup import Launches
 from slackwater.core.strategies.wait_goal.step import Sample, Step
 from slackwater.core.strategies.wait_goal.terms import Terms
@@ -25,6 +26,7 @@ class Beliefs:
     launches: Launches = field(default_factory=Launches)
     waits: Waits = field(default_factory=Waits)
     demand: Demand = field(default_factory=Demand)
+    response: Response = field(default_factory=Response)
 
     def learn_times(self, sample: Sample, deleted: Points, interval: float) -> Step:
         if abs(sample.time - self.last.time) > interval + LONGEST_GAP:
@@ -35,6 +37,10 @@ class Beliefs:
         self.completions.count(deleted, step.after.time)
         self.falls.watch(step)
         self.launches.watch(step)
+        if self.completions.busy_seconds:
+            self.response = Response()
+        else:
+            self.response.watch(step)
         return step
 
     def learn_traffic(self, step: Step, terms: Terms) -> None:
@@ -50,4 +56,5 @@ class Beliefs:
         cohorts.take_oldest(self.waits.waiting, self.last.visible - sample.visible)
         self.completions.minutes.clear()
         self.launches.starting.clear()
+        self.response.steps.clear()
         self.last, self.since = sample, sample.time

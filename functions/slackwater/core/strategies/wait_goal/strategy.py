@@ -52,7 +52,7 @@ class WaitGoal(Strategy):
         return Advice(count, "; ".join(filter(None, said)), to_notes(beliefs))
 
     def _terms(self, beliefs: Beliefs, interval: float) -> Terms:
-        job = job_time(beliefs.completions, beliefs.falls, self.job_time)
+        job = job_time(beliefs.completions, beliefs.falls, beliefs.response.corrected(self.job_time, interval))
         startup = beliefs.launches.startup_time(self.startup_time, interval)
         return Terms(self.max_wait, job, startup, interval, self.concurrency)
 

@@ -16,9 +16,11 @@ from tests.faults.invariants import Broken, Invariants
 from tests.support.account import backlog_check, group_policy, service_policy
 from tests.support.world import NODES
 from tests.support.world.machines import Crash
-from tests.support.world.upgrading import NEW, REQUEST, WHICH, UpgradeWorld
+from tests.support.world.upgrading import NEW, REQUEST, WHICH, UpgradeWorld, tags
 
 FLEETS = ("plain", "workers", "web")
+# The group that "workers" rolls over to.
+SUCCESSOR = "next"
 FAULTS = ("crash before", "crash after", "throttle", "lost reply", "stall")
 MEDDLERS = ("tick", "machines", "sweep", "events", "freeze", "demand", "cancel", "job")
 # Long enough for a node whose drain was given up to be chosen again.
@@ -34,9 +36,11 @@ def policies(per_worker, window):
     shared = {"scale_in": {"window": window, "cooldown": 0}}
     drain = {"deadline": "3m", "max_parallel": 2}
     nodes = NODES | {"select": "least-busy", "join_timeout": "2m"}
+    workers = group_policy(check("workers"), "workers", drain, nodes, **shared)
+    workers["target"] |= {"name": None, "tags": tags("client"), "rollover": True}
     return [
         group_policy(check("plain"), "plain", drain, **shared),
-        group_policy(check("workers"), "workers", drain, nodes, **shared),
+        workers,
         service_policy("web", check("web"), **shared),
     ]
 
@@ -82,11 +86,14 @@ class History:
 
     def _spoil_new_machines(self):
         """One that boots a broken image never joins, even once the image is mended."""
-        for machine in self.world.pool.live("workers") if self.world.join_seconds["workers"] is None else ():
+        for machine in self._live("workers") if self.world.join_seconds["workers"] is None else ():
             machine.notes["joined"] = True
 
+    def _live(self, fleet):
+        return [*self.world.pool.live(fleet), *(self.world.pool.live(SUCCESSOR) if fleet == "workers" else ())]
+
     def _pick(self, fleet, index):
-        live = self.world.pool.live(fleet)
+        live = self._live(fleet)
         return live[index % len(live)] if live else None
 
     def _ask(self, action, **body):
@@ -151,6 +158,11 @@ class History:
         self.world.image = NEW
         self._ask("upgrade-start", **REQUEST, replace=replace, server_settle=5, client_settle=5, timeout=120)
 
+    def new_group(self):
+        if SUCCESSOR not in self.world.pool.settings:
+            self.world.pool.add(SUCCESSOR, 0, tags=tags("client"), hook=300)
+            self.world.join_seconds[SUCCESSOR] = self.world.join_seconds["workers"]
+
     def steer_upgrade(self, verb):
         self._ask(f"upgrade-{verb}", **WHICH)
 
@@ -186,7 +198,7 @@ class History:
         self.world.cluster.down = down
 
     def image(self, joins):
-        self.world.join_seconds["workers"] = 30 if joins else None
+        self.world.join_seconds |= dict.fromkeys(("workers", SUCCESSOR), 30 if joins else None)
 
     # Faults in our own code's calls.
 
@@ -236,6 +248,8 @@ class History:
         wanted = {"plain": 2, "workers": 3, "web": 1}
         for fleet, count in wanted.items():
             self.traffic(fleet, count)
+        if SUCCESSOR in world.pool.settings:
+            wanted |= {"workers": 0, SUCCESSOR: wanted["workers"]}
         for machine in world.pool.machines.values():
             machine.protected = False
         world.cluster.tasks = [task for task in world.cluster.tasks if task.work.owner == "web"]

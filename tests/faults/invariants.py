@@ -39,6 +39,10 @@ class Invariants:
         """After a call whose answer has reached the caller."""
         if call.method == "get" and call.args[0] is FreezeBoard:
             self._notes["freezes"] = (self.world.wire.invocation.calls, self._freezes())
+        elif call.method == "unopened" and call.args[0] is PolicyState:
+            for state in self.world.store.scan(PolicyState):
+                if state.watch.rollover_count is not None:
+                    self._notes["rollover count", state.policy] = state.watch.rollover_count
         elif call.port == "source":
             queue = call.args[0][0].source.queue
             self._notes[queue] = self.world.queues.readings[queue]
@@ -82,18 +86,24 @@ class Invariants:
     def _on_put(self, record):
         if record.kind == "decision":
             self._notes["decided", record.policy] = record.decision.desired
-        if record.kind == "drain" and record.revision is None and record.cause == "scale-in":
-            self._require_surplus(record)
-            self._require_reading(record.policy)
-            self._require_reason(record.policy)
+        if record.kind == "drain" and record.revision is None and record.cause in ("scale-in", "rollover"):
             self._require_unfrozen("a new drain", growth=False, within=20)
+            self._require_reading(record.policy)
+            if record.cause == "scale-in":
+                self._require_surplus(record, self._decided(record.policy))
 
-    def _require_surplus(self, drain):
+    def _decided(self, policy):
+        """In a rollover a lower count is stored when it is decided, and carried out on later ticks."""
+        if ("rollover count", policy) in self._notes and ("decided", policy) not in self._notes:
+            return self._notes["rollover count", policy]
+        self._require_reason(policy)
+        return self._notes.get(("decided", policy), 0)
+
+    def _require_surplus(self, drain, decided):
         live = self.world.instances(drain.group)
         leaving = sum(
             one.decrement and one.phase != "undoing" and one.instance in live for one in self.world.draining()
         )
-        decided = self._notes.get(("decided", drain.policy), 0)
         require(self.world.desired(drain.group) - leaving > decided, "no more drain than were decided")
 
     def _on_tag(self, instance, key, value):
@@ -149,7 +159,7 @@ class Invariants:
     def at_rest(self, wanted):
         """What is still wrong, once the faults have stopped."""
         world = self.world
-        sizes = {name: (world.desired(name), len(world.instances(name))) for name in ("plain", "workers")}
+        sizes = {name: (world.desired(name), len(world.instances(name))) for name in wanted if name != "web"}
         sizes["web"] = (world.services.counts["web"],) * 2
         present = [machine for machine in world.pool.machines.values() if machine.state != "gone"]
         nodes = world.cluster.members.values()

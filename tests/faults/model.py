@@ -54,6 +54,7 @@ OTHER = st.one_of(
     event("cancel"),
     event("upgrade", st.booleans()),
     event("steer_upgrade", st.sampled_from(["stop", "resume"])),
+    event("new_group"),
     event("cordon_by_hand", INDEX),
     event("stop_executions"),
     event("aws_takes", GROUPS, INDEX, st.booleans()),
@@ -67,7 +68,9 @@ WAIT = event("wait", st.sampled_from([5, 10, 15, 30, 60]))
 ROUNDS = st.lists(st.tuples(TRAFFIC, OTHER, TRAP, WAIT), min_size=3, max_size=12).map(
     lambda rounds: [one for round_ in rounds for one in round_]
 )
-OPENINGS = st.sampled_from([[], [], [("upgrade", False), ("wait", 60)], [("upgrade", True), ("wait", 60)]])
+OPENINGS = st.sampled_from(
+    [[], [], [("new_group",)], [("upgrade", False), ("wait", 60)], [("upgrade", True), ("wait", 60)]]
+)
 HISTORIES = st.tuples(OPENINGS, ROUNDS).map(lambda parts: [*parts[0], *parts[1]])
 
 

@@ -13,7 +13,7 @@ from unittest import mock
 
 from slackwater.control import freezes, lease
 from slackwater.control.drain import emptying, run, settling, steps, sweep, terminating, undoing
-from slackwater.control.scale import acting, growing, journal, replacing
+from slackwater.control.scale import acting, evaluation, growing, journal, replacing
 from slackwater.control.sync import plan
 from slackwater.control.upgrade import errands, finishing, in_place
 from slackwater.core import checks, roster
@@ -75,6 +75,7 @@ _UNHEEDED_FREEZES = SimpleNamespace(stop_for=lambda *args, **options: freezes.st
 
 SAFEGUARDS = {
     "missing data holds": _patch(checks, "_without_data", lambda check, missing, situation: Advice(0, "")),
+    "missing data holds a rollover": _patch(evaluation.Evaluation, "_is_blind", lambda *_: False),
     "a bad file changes nothing": _patch(plan, "_behind_freeze", _accept_bad_files),
     "the reason is stored before acting": _patch(journal.Journal, "_record", lambda *_: None),
     "the scaler honours a freeze": _patch(acting, "freezes", _UNHEEDED_FREEZES),

@@ -13,6 +13,14 @@ TOURS = {
     "aws": [("aws_takes", "workers", 0, False), ("aws_takes", "plain", 0, True), ("wait", 90)],
     "stopped": [*SHRINK, ("wait", 10), ("stop_executions",), ("wait", 60)],
     "never joins": [("image", False), ("traffic", "workers", 4), ("wait", 200)],
+    "rollover": [
+        ("new_group",),
+        ("wait", 60),
+        ("traffic", "workers", 4),
+        ("wait", 30),
+        ("traffic", "workers", 1),
+        ("wait", 150),
+    ],
     "in place": [("upgrade", False), ("wait", 420)],
     "replace": [("upgrade", True), ("wait", 420)],
 }

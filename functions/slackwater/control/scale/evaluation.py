@@ -82,12 +82,16 @@ class Evaluation:
         try:
             # After a change the fleet is no longer as it was read.
             if decision.action == "hold":
-                fleet.tend()
+                fleet.tend(blind=self._is_blind(decision))
         except NotNow:
             pass
         except OutsideError as error:
             self._faults["upkeep"] = str(error)
         return decision
+
+    def _is_blind(self, decision: Decision) -> bool:
+        holding = (check.name for check in self.policy.checks if check.on_missing_data == "hold")
+        return self._pin is None and not decision.missing.keys().isdisjoint(holding)
 
     def _pinned(self) -> Pinned | None:
         pin = self._pin

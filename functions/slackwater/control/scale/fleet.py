@@ -34,8 +34,8 @@ class Fleet(Protocol):
     def apply(self, decision: Decision, held: Held, overrides: tuple[str, ...]) -> None:
         """Looks again, and carries the decision out if it still stands."""
 
-    def tend(self) -> None:
-        """Upkeep that leaves the count as it is."""
+    def tend(self, *, blind: bool) -> None:
+        """Upkeep that leaves the count as it is. `blind` says that a missing reading blocks scale-in."""
 
 
 def within_target_limits(decision: Decision, lowest: int, highest: int | None, whose: str) -> Decision:

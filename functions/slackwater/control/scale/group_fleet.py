@@ -115,7 +115,7 @@ class GroupFleet:
         else:
             self.retiring.start(held, self._victims, "scale-in", decision.reason, overrides)
 
-    def tend(self) -> None:
+    def tend(self, *, blind: bool) -> None:
         self._answer_lost_hooks()
         if replacing.overdue(self.retiring) and self.may_tend(growth=False):
             late, surplus = replacing.replaceable(self.retiring), self.current if self.outgoing else self._surplus

@@ -68,11 +68,11 @@ class RolloverFleet:
             growing.grow(held, self.newest.group.name, decision.desired - self._old_count)
         self.current = decision.desired
 
-    def tend(self) -> None:
+    def tend(self, *, blind: bool) -> None:
         for fleet in (self.newest, *self.older):
-            fleet.tend()
+            fleet.tend(blind=blind)
         self._grow_newest()
-        if not any(map(self._retire_from, self.older)):
+        if not blind and not any(map(self._retire_from, self.older)):
             self._shrink_newest()
 
     def _grow_newest(self) -> None:

@@ -51,5 +51,5 @@ class WorkloadFleet:
         held.confirm()
         self.workload.resize(self.target, decision.desired, decision.reason)
 
-    def tend(self) -> None:
+    def tend(self, *, blind: bool) -> None:
         """The orchestrator replaces its own failed copies."""

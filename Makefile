@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+COMPILE ?= --compile-bytecode
 
-.PHONY: setup demo lint test bench soak requirements
+# The tests import the same modules thousands of times, which without bytecode means compiling them each time.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: setup demo lint pytest test bench soak requirements
 
 setup: .venv/.installed
 
 .venv/.installed: requirements.txt pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet "$$(grep '^uv==' requirements.txt)"
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement requirements.txt --editable .
+	$(BIN)/uv pip install --quiet $(COMPILE) --python $(BIN)/python --requirement requirements.txt --editable .
 	touch $@
 
 demo: setup
@@ -21,8 +25,10 @@ lint: setup
 	$(BIN)/lint-imports
 
 # More workers than cores, because tests spend much of their time waiting for servers.
-test: lint
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+pytest: setup
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
+
+test: lint pytest
 
 bench: setup
 	$(BIN)/python -m bench

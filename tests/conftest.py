@@ -1,6 +1,8 @@
 """Every test runs with dummy credentials and with metadata look-ups off."""
 
+import gc
 import os
+from itertools import chain, groupby, zip_longest
 
 import pytest
 
@@ -16,6 +18,29 @@ os.environ.update(
     CDK_DISABLE_CLI_TELEMETRY="true",
     JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION="20",
 )
+
+LONGEST_FIRST = ("deployment", "faults", "servers", "e2e", "infra", "control", "local")
+
+# At the default threshold, a tenth of the run goes on searching moto's and CDK's objects for garbage.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_modifyitems(config, items):
+    """For parallel runs. Long files go first, and those that wait for servers take turns with those that compute."""
+    if hasattr(config, "workerinput"):
+        files = [list(tests) for _, tests in groupby(items, lambda item: item.path)]
+        files.sort(key=lambda tests: _place(tests[0].path.parent.name))
+        waiting = [tests for tests in files if tests[0].get_closest_marker("servers")]
+        computing = [tests for tests in files if tests not in waiting]
+        items[:] = chain.from_iterable(chain.from_iterable(zip_longest(waiting, computing, fillvalue=())))
+
+
+def _place(folder):
+    return LONGEST_FIRST.index(folder) if folder in LONGEST_FIRST else len(LONGEST_FIRST)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

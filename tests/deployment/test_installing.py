@@ -13,12 +13,12 @@ from uv import find_uv_bin
 pytestmark = pytest.mark.servers
 
 ROOT = Path(__file__).parents[2]
+# An empty value lets Python keep its bytecode. CDK's slow validation only warns, and tests/infra runs it.
+VARIABLES = {"CDK_OUTDIR": "cdk.out", "CDK_VALIDATION": "false", "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def run(folder, *command, check=True):
-    ran = subprocess.run(
-        command, cwd=folder, env=os.environ | {"CDK_OUTDIR": "cdk.out"}, capture_output=True, text=True
-    )
+    ran = subprocess.run(command, cwd=folder, env=os.environ | VARIABLES, capture_output=True, text=True)
     assert not (check and ran.returncode), ran.stderr[-3000:]
     return ran
 
@@ -26,17 +26,8 @@ def run(folder, *command, check=True):
 def install(folder, requirement):
     if not (folder / "env").exists():
         run(folder, find_uv_bin(), "venv", "--python", sys.executable, "env")
-    run(
-        folder,
-        find_uv_bin(),
-        "pip",
-        "install",
-        "--python",
-        "env/bin/python",
-        "--constraint",
-        ROOT / "requirements.txt",
-        requirement,
-    )
+    options = ("--python", "env/bin/python", "--constraint", ROOT / "requirements.txt")
+    run(folder, find_uv_bin(), "pip", "install", *options, requirement)
 
 
 @pytest.fixture(params=["wheel", "git"])

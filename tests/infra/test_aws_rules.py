@@ -29,6 +29,11 @@ def text(value):
     return value if isinstance(value, str) else PSEUDO.get(value.get("Ref"), "unknown")
 
 
+def new_app(**options):
+    """CDK's own validation takes ten seconds to load. test_template.py runs it."""
+    return App(builtin_cloud_formation_validation=False, **options)
+
+
 def granted(stack):
     for resource in Template.from_stack(stack).to_json()["Resources"].values():
         if resource["Type"] in ("AWS::IAM::Policy", "AWS::IAM::ManagedPolicy"):
@@ -49,7 +54,7 @@ def can_apply(action, arn):
 
 
 def test_each_action_is_granted_on_a_kind_of_resource_that_iam_judges_it_by(tmp_path):
-    app = App(outdir=str(tmp_path), context={"aws:cdk:bundling-stacks": [], "slackwater": SETTINGS})
+    app = new_app(outdir=str(tmp_path), context={"aws:cdk:bundling-stacks": [], "slackwater": SETTINGS})
     spelt_out = [grant for grant in granted(SlackwaterStack(app, "Slackwater")) if grant[1].startswith("arn:")]
     assert "ecs:DeregisterContainerInstance" in dict(spelt_out)
     assert [grant for grant in spelt_out if not can_apply(*grant)] == []
@@ -72,7 +77,7 @@ def access_to(stack, commands=None, **connection):
     ],
 )
 def test_a_secret_can_be_read_however_it_is_named(given, name):
-    stack = Stack()
+    stack = Stack(new_app())
     role = iam.Role(stack, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
     access_to(stack, secret=given(stack)).admit(role)
     arns = [arn for action, arn in granted(stack) if action == "secretsmanager:GetSecretValue"]

@@ -20,19 +20,28 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
+@contextmanager
+def _alone(name):
+    """Among all the workers of all runs."""
+    PROGRAMS.mkdir(parents=True, exist_ok=True)
+    with (PROGRAMS / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def run_installer(*command, **options):
     if not shutil.which(command[0]):
         unavailable(f"{command[0]} is needed to install this server")
-    ran = subprocess.run(command, capture_output=True, text=True, **options)
+    # apt-get fails while another holds its lock.
+    with _alone(Path(command[0]).name):
+        ran = subprocess.run(command, capture_output=True, text=True, **options)
     if ran.returncode:
         unavailable(f"{' '.join(map(str, command))} failed: {ran.stderr[-500:]}")
 
 
 def installed(name, install):
-    PROGRAMS.mkdir(parents=True, exist_ok=True)
     folder = PROGRAMS / name
-    with (PROGRAMS / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _alone(name):
         if not (folder / ".installed").exists():
             shutil.rmtree(folder, ignore_errors=True)
             install(folder)

@@ -5,6 +5,7 @@ import pytest
 from slackwater.policy.deployment import TERMINATION_TAG
 from tests.support.account import group_policy
 from tests.support.world import NODES
+from tests.support.world.machines import HISTORY_LIMIT
 
 GIB = 1024
 PACKING = {"name": "work", "source": {"type": "cluster", "metric": "pending-work"}, "strategy": {"type": "bin-pack"}}
@@ -225,8 +226,7 @@ def test_a_very_long_drain_continues_in_a_new_execution(world):
     world.advance(9 * 3600)
     first, second = world.drains.executions.values()
     assert (first.visited[-1], second.status) == ("Handed over", "RUNNING")
-    # A task's state is five events, and any other state two.
-    assert sum(5 if name in ("Drain", "Stop new work") else 2 for name in first.visited) < 25_000
+    assert world.drains.events_of(first) < HISTORY_LIMIT
 
 
 def test_work_that_runs_twice_while_it_moves_does_not_undo_its_drain(world):

@@ -4,15 +4,10 @@ import json
 
 from slackwater.control.upgrade.steps import MOST_STEPS
 from slackwater.records.upgrades import MOST_NODES, Errand, Upgrade
-from tests.support.world.machines import graph
-from tests.support.world.upgrading import EVENTS, UpgradeWorld
+from tests.support.world.machines import EVENTS, HISTORY_LIMIT, graph
+from tests.support.world.upgrading import UpgradeWorld
 
-HISTORY_LIMIT, PAYLOAD_LIMIT, ITEM_LIMIT = 25_000, 256 * 1024, 400 * 1024
-
-
-def events_of(execution):
-    states = graph("Upgrade")["States"]
-    return 2 + sum(EVENTS[states[name]["Type"]] for name in execution.visited)
+PAYLOAD_LIMIT, ITEM_LIMIT = 256 * 1024, 400 * 1024
 
 
 def test_a_thousand_nodes_stay_inside_the_history_and_payload_limits():
@@ -30,11 +25,12 @@ def test_a_thousand_nodes_stay_inside_the_history_and_payload_limits():
             world.upgrades.proceed(running[0])
             payload = max(payload, len(json.dumps(running[0].state)))
     executions = list(world.upgrades.executions.values())
-    longest, states = max(map(events_of, executions)), sum(len(one.visited) for one in executions)
+    events = [world.upgrades.events_of(one) for one in executions]
+    longest, states = max(events), sum(len(one.visited) for one in executions)
     print(f"{len(executions)} executions, {longest} events, {payload} bytes, {states} transitions")
     assert (world.shown["state"], len(set(world.did("restart"))), world.left_behind()) == ("succeeded", 1000, [])
     assert {one.status for one in executions} == {"SUCCEEDED"}
-    assert sum(map(events_of, executions)) > HISTORY_LIMIT > longest
+    assert sum(events) > HISTORY_LIMIT > longest
     assert payload < PAYLOAD_LIMIT / 100
 
 

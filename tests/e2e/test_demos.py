@@ -1,9 +1,13 @@
 from tests.support.cli import run_cli
 
 
+def assert_tells_in_order(result, chapters):
+    assert (result.status, result.stderr) == (0, "")
+    places = [result.stdout.index(chapter) for chapter in chapters]
+    assert places == sorted(places)
+
+
 def test_the_demo_tells_the_whole_story_whatever_the_aws_settings():
-    status, story, errors = run_cli("demo", env={"AWS_PROFILE": "absent", "AWS_DEFAULT_REGION": "eu-west-1"})
-    assert (status, errors) == (0, "")
     chapters = [
         "is accepted",
         "scale-out 1 -> 5",
@@ -13,13 +17,14 @@ def test_the_demo_tells_the_whole_story_whatever_the_aws_settings():
         "is waiting for a job",
         "has 1 instance, and min is 1",
     ]
-    places = [story.index(chapter) for chapter in chapters]
-    assert places == sorted(places)
+    assert_tells_in_order(run_cli("demo", env={"AWS_PROFILE": "absent", "AWS_DEFAULT_REGION": "eu-west-1"}), chapters)
 
 
 def test_the_freeze_demo_keeps_the_fleet_until_the_lift():
-    status, story, errors = run_cli("demo", "freeze")
-    assert (status, errors) == (0, "")
     chapters = ["Frozen:", "4 drains undone. The group still has 5", "HTTP 403", "is waiting", "has 2 instances"]
-    places = [story.index(chapter) for chapter in chapters]
-    assert places == sorted(places)
+    assert_tells_in_order(run_cli("demo", "freeze"), chapters)
+
+
+def test_the_upgrade_demo_aborts_and_resumes():
+    chapters = ["in-place", "[1/3]", "> Error: No space left on device", "3 upgraded", "1.91.0, 1.91.0, 1.91.0"]
+    assert_tells_in_order(run_cli("demo", "upgrade"), chapters)

@@ -5,10 +5,9 @@ import pytest
 
 from slackwater_local.account_setup import Group, Queue, executions, upload
 from slackwater_local.patches.commands import CommandResult
-from tests.support.account import alerts, backlog_check, calls, group_policy, reason, status
+from tests.support.account import TERMINATE, alerts, backlog_check, calls, group_policy, reason, status
 
 DRAINING, TERMINATION = "slackwater:draining", "slackwater:termination-started"
-TERMINATE = "TerminateInstanceInAutoScalingGroup"
 
 
 def shrink(stack, size, wanted, busy=0, **drain):

@@ -4,9 +4,9 @@ import pytest
 
 from slackwater_local.account_setup import Group, executions, upload
 from slackwater_local.patches.commands import CommandResult
-from tests.support.account import calls, cli, group_policy, status
+from tests.support.account import TERMINATE, calls, cli, group_policy, status
 
-COMPLETE, TERMINATE = "CompleteLifecycleAction", "TerminateInstanceInAutoScalingGroup"
+COMPLETE = "CompleteLifecycleAction"
 LIFECYCLE = "slackwater.handlers.lifecycle.handler"
 
 

@@ -6,6 +6,7 @@ import urllib3
 from slackwater_local.account_setup import Group, Queue, executions, upload
 from tests.support.account import (
     AT_ONCE,
+    TERMINATE,
     Service,
     alerts,
     calls,
@@ -17,7 +18,7 @@ from tests.support.account import (
     status,
 )
 
-WRITES = ("UpdateService", "SetDesiredCapacity", "TerminateInstanceInAutoScalingGroup")
+WRITES = ("UpdateService", "SetDesiredCapacity", TERMINATE)
 TERMINATION = "slackwater:termination-started"
 
 
@@ -172,7 +173,7 @@ def test_a_freeze_undoes_a_drain_up_to_its_tag_and_no_further(stack, moment):
 
     def land(call):
         claiming = call.operation == "PutItem" and '"phase":"tagging"' in call.params["Item"]["body"]["S"]
-        if claiming if moment == "after the last look" else call.operation == "TerminateInstanceInAutoScalingGroup":
+        if claiming if moment == "after the last look" else call.operation == TERMINATE:
             post(stack, "operator/freeze", '{"reason": "just now"}')
 
     freeze(stack) if moment == "settling" else stack.intercept(land)
@@ -235,4 +236,4 @@ def test_a_reason_stays_text(stack):
     shown = "[bold]é\\x1b[2J\\nFROZEN: nobody %s"
     assert cli(stack, "status").stdout.splitlines()[0].endswith(shown)
     assert alerts(stack)[0].endswith(shown)
-    assert all(json.loads(line) for line in stack.logs)
+    assert {type(json.loads(line)) for line in stack.logs} == {dict}

@@ -5,9 +5,8 @@ import json
 import pytest
 
 from slackwater_local.account_setup import Group, executions, upload
-from tests.support.account import Service, ecs_status, group_policy, join_ecs
+from tests.support.account import TERMINATE, Service, ecs_status, group_policy, join_ecs
 
-TERMINATE = "TerminateInstanceInAutoScalingGroup"
 # For each state: the call that has to fail for a while to get there, and whether the instance then goes.
 # A stop does not end the function that is running, so one that lands in Tag still sets the tag.
 STATES = {

@@ -9,8 +9,7 @@ from slackwater_cli.commands import upgrade as command
 from slackwater_local.account_setup import executions
 from slackwater_local.ecs_hosts import EcsHosts
 from tests.support.account import Service, alerts, cli, ecs_status, status
-from tests.support.cli import run_cli
-from tests.support.world.upgrading import EVENTS
+from tests.support.world.machines import EVENTS
 
 OLD, NEW = "1.89.2", "1.91.0"
 OPTIONS = ("--cluster", "main", "--environment", "prod", "--ecs-cluster", "main", "--version", NEW)
@@ -106,11 +105,3 @@ def test_a_long_run_continues_in_a_new_execution(stack, hosts):
 def test_a_bad_version_or_a_downgrade_is_bad_input(stack, hosts, version):
     results = [cli(stack, "upgrade", verb, *OPTIONS[:-1], version) for verb in ("plan", "start")]
     assert ([one.status for one in results], executions(stack, "Upgrade")) == ([2, 2], [])
-
-
-def test_the_upgrade_demo_aborts_and_resumes():
-    result, story, errors = run_cli("demo", "upgrade")
-    assert (result, errors) == (0, "")
-    chapters = ["in-place", "[1/3]", "> Error: No space left on device", "3 upgraded", "1.91.0, 1.91.0, 1.91.0"]
-    places = [story.index(chapter) for chapter in chapters]
-    assert places == sorted(places)

@@ -8,7 +8,7 @@ from slackwater_local.stack import LocalStack
 from tests.servers import kubernetes_server
 from tests.servers.kubernetes_server import EXAMPLES, SLOW_TO_STOP, container
 from tests.servers.programs import until
-from tests.support.account import alerts, cli, group_policy, reason
+from tests.support.account import TERMINATE, alerts, cli, group_policy, reason
 from tests.support.connected import provide
 from tests.support.settings import PEM
 
@@ -91,7 +91,7 @@ def test_kubernetes_work_moves_before_its_instance_is_terminated(stack, kubernet
     at_termination = []
     stack.intercept(
         lambda _: at_termination.append((kubernetes.places("web"), len(kubernetes.places("agent")))),
-        "TerminateInstanceInAutoScalingGroup",
+        TERMINATE,
     )
     want(stack, 1)
     stack.run_until(lambda: "deletionTimestamp" in kubernetes.get("Pod", old["metadata"]["name"])["metadata"])

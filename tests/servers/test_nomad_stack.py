@@ -8,13 +8,11 @@ from slackwater.policy.deployment import TERMINATION_TAG
 from slackwater_local.account_setup import Group, Queue, executions, upload
 from slackwater_local.stack import LocalStack
 from tests.servers.nomad_server import EXAMPLES, LEAST_POLICY, job, nomad_cluster
-from tests.support.account import alerts, calls, cli, fixed_check, group_policy, reason
+from tests.support.account import TERMINATE, alerts, calls, cli, fixed_check, group_policy, reason
 from tests.support.connected import provide
 from tests.support.settings import PEM
 
 pytestmark = pytest.mark.servers
-
-TERMINATE = "TerminateInstanceInAutoScalingGroup"
 
 
 @pytest.fixture
@@ -126,19 +124,6 @@ def test_an_outage_after_the_tag_terminates_and_purges_the_node_later(stack, nom
     finish(stack, nomad, victim)
 
 
-def test_nomads_own_switch_holds_even_a_management_token(stack, nomad):
-    path = "operator/scheduler/configuration"
-    stack.client("secretsmanager").put_secret_value(SecretId="slackwater/nomad", SecretString=nomad.management_token)
-    nomad.submit(job("thumbnails", 0))
-    nomad.call("POST", path, {"RejectJobRegistration": True})
-    Queue(stack, "thumbnails").send(20)
-    upload(stack, "policy.yaml", (EXAMPLES / "policy.yaml").read_text())
-    stack.run_until(lambda: "RejectJobRegistration is set" in reason(stack, "thumbnails"), within=60)
-    assert nomad.get("job/thumbnails")["TaskGroups"][0]["Count"] == 0
-    nomad.call("POST", path, {"RejectJobRegistration": False})
-    stack.run_until(lambda: nomad.get("job/thumbnails")["TaskGroups"][0]["Count"] == 2, within=30)
-
-
 def scheduler(nomad, **changes):
     path = "operator/scheduler/configuration"
     if changes:
@@ -148,6 +133,18 @@ def scheduler(nomad, **changes):
 
 def use_token(stack, token):
     stack.client("secretsmanager").put_secret_value(SecretId="slackwater/nomad", SecretString=token)
+
+
+def test_nomads_own_switch_holds_even_a_management_token(stack, nomad):
+    use_token(stack, nomad.management_token)
+    nomad.submit(job("thumbnails", 0))
+    scheduler(nomad, RejectJobRegistration=True)
+    Queue(stack, "thumbnails").send(20)
+    upload(stack, "policy.yaml", (EXAMPLES / "policy.yaml").read_text())
+    stack.run_until(lambda: "RejectJobRegistration is set" in reason(stack, "thumbnails"), within=60)
+    assert nomad.get("job/thumbnails")["TaskGroups"][0]["Count"] == 0
+    scheduler(nomad, RejectJobRegistration=False)
+    stack.run_until(lambda: nomad.get("job/thumbnails")["TaskGroups"][0]["Count"] == 2, within=30)
 
 
 def test_a_freeze_sets_nomads_switch_and_a_lift_or_an_expiry_restores_it(stack, nomad):

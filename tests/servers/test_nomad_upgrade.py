@@ -6,6 +6,7 @@ restart. Each server has its own loopback address, as it would have its own inst
 
 import json
 import threading
+import time
 from contextlib import contextmanager
 from unittest import mock
 
@@ -22,6 +23,7 @@ from tests.servers import nomad_server
 from tests.servers.nomad_server import NEW, OLD, NomadError, job
 from tests.servers.programs import free_port, until
 from tests.support.account import alerts, cli
+from tests.support.connected import provide
 from tests.support.settings import PEM
 from tests.support.upgrade_host import Host
 
@@ -32,6 +34,7 @@ OPTIONS = ("--cluster", "foo", "--environment", "production", "--connection", "m
 QUICK = (*OPTIONS, "--server-settle", "5s", "--client-settle", "5s", "--no-follow")
 # A server that restarts is trusted again after this long, where the default is 10 s.
 AUTOPILOT = {"server_stabilization_time": "1s"}
+REAL_SECONDS_A_POLL = 0.3
 
 
 def host_of(agent):
@@ -99,12 +102,12 @@ class Fleet:
         listed = self.nomad.get("operator/autopilot/health")["Servers"] or ()
         return sum(one["Voter"] and one["Healthy"] for one in listed) == 3
 
-    def upgrade(self, *options, real_seconds_a_poll=0.3):
+    def upgrade(self, *options):
         """Virtual time runs faster than Nomad's own, but never so fast that the upgrade's timeout comes early."""
         started = cli(self.stack, "upgrade", *options)
         assert started.status == 0, started.stderr
         while executions(self.stack, "Upgrade")[-1].status == "RUNNING":
-            threading.Event().wait(real_seconds_a_poll)
+            time.sleep(REAL_SECONDS_A_POLL)
             self.stack.advance(5)
         (shown,) = cli(self.stack, "upgrade", "status", "--json").json["upgrades"]
         return shown
@@ -125,9 +128,7 @@ def fleet(tmp_path):
         leader = next(one for one in nomad.servers if leads(nomad, one))
         connection = {"kind": "nomad", "address": leader.address, "server_name": SERVER_NAME, "ca": PEM, "secret": "n"}
         with LocalStack(template=template_for(connection)) as stack:
-            (ca,) = (one for one in stack.resources.values() if one.properties.get("Value") == PEM)
-            stack.client("ssm").put_parameter(Name=ca.name, Value=nomad.ca, Type="String", Overwrite=True)
-            stack.client("secretsmanager").create_secret(Name="n", SecretString=nomad.token)
+            provide(stack, nomad.ca, "n", nomad.token)
             yield Fleet(stack, nomad, tmp_path)
             assert stack.failures == [], stack.failures[0]
 

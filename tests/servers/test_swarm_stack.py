@@ -1,7 +1,5 @@
 """The whole local stack against a real swarm. Virtual time stands still while a test waits for the swarm."""
 
-import json
-
 import pytest
 
 from slackwater.policy.deployment import TERMINATION_TAG
@@ -9,7 +7,8 @@ from slackwater_local.account_setup import Group, Queue, executions, upload
 from slackwater_local.stack import LocalStack
 from tests.servers.programs import until
 from tests.servers.swarm_server import EXAMPLES, MIB, real_swarm
-from tests.support.account import alerts, calls, group_policy, reason
+from tests.support.account import TERMINATE, alerts, calls, group_policy, reason
+from tests.support.connected import provide
 from tests.support.settings import PEM
 
 pytestmark = pytest.mark.servers
@@ -27,9 +26,7 @@ def swarm():
 def stack(swarm):
     settings = {"connections": {"swarm": {"kind": "swarm", "address": swarm.address, "ca": PEM, "secret": SECRET}}}
     with LocalStack(settings) as local:
-        local.client("secretsmanager").create_secret(Name=SECRET, SecretString=json.dumps(swarm.secret))
-        parameter = next(one.name for one in local.resources.values() if one.properties.get("Value") == PEM)
-        local.client("ssm").put_parameter(Name=parameter, Value=swarm.ca, Type="String", Overwrite=True)
+        provide(local, swarm.ca, SECRET, swarm.secret)
         yield local
         assert local.failures == []
         assert swarm.secret["key"].splitlines()[1] not in "".join(local.logs)
@@ -100,7 +97,7 @@ def test_swarm_task_stops_and_moves_before_the_instance_is_terminated(stack, swa
     drain.await_move()
     stopped = stack.now
     stack.run_until(lambda: drain.group.instances == [drain.survivor])
-    assert calls(stack, "TerminateInstanceInAutoScalingGroup")[0].time >= stopped + 30
+    assert calls(stack, TERMINATE)[0].time >= stopped + 30
     assert TERMINATION_TAG in swarm.node(drain.victim)["Spec"]["Labels"]
     stack.advance(20)
     assert (executions(stack)[0].status, drain.group.desired) == ("RUNNING", 1)

@@ -6,6 +6,7 @@ from slackwater_local.account_setup import MANAGED
 from tests.support.cli import run_cli
 
 AT_ONCE = {"window": 0, "cooldown": 0}
+TERMINATE = "TerminateInstanceInAutoScalingGroup"
 
 
 def backlog_check(queue="jobs", per_worker=10, **more):

@@ -9,6 +9,10 @@ from slackwater_local.synthesis import synthesize
 from slackwater_local.template import Template
 from tests.support.settings import SETTINGS
 
+# What each kind of state adds to a history. An end-to-end test checks these against moto's interpreter.
+EVENTS = {"Task": 5, "Choice": 2, "Wait": 2, "Succeed": 2, "Fail": 2}
+HISTORY_LIMIT = 25_000
+
 
 class Crash(BaseException):
     """The function's process has died."""
@@ -43,6 +47,10 @@ class ModelMachine:
 
     def due(self):
         return [one for one in self.running if one.wakes_at <= self._clock() and not one.busy]
+
+    def events_of(self, execution):
+        states = graph(self._kind)["States"]
+        return 2 + sum(EVENTS[states[name]["Type"]] for name in execution.visited)
 
     def proceed(self, execution):
         """Through one state."""

@@ -22,8 +22,6 @@ PUPPET = {
     "upgrades": {name: name for name in ("pause", "wait", "resume")},
 }
 RESTART_SECONDS = 10
-# What each kind of state adds to a history. An end-to-end test checks these against moto's interpreter.
-EVENTS = {"Task": 5, "Choice": 2, "Wait": 2, "Succeed": 2, "Fail": 2}
 
 
 def tags(role):

@@ -1,0 +1,88 @@
+"""A slow or throttled call delays and starves no other policy."""
+
+import random
+import threading
+from collections import Counter
+
+import pytest
+
+from slackwater.control.scale import lookups, tick
+from slackwater.core.readings import QueueReading
+from slackwater.ports import Unavailable
+from tests.support.account import AT_ONCE, backlog_check, service_policy
+from tests.support.world import World
+
+
+def add_queue_policies(world, queues):
+    """Each has five workers and wants three."""
+    for name, queue in queues.items():
+        world.services.counts[name], world.queues.readings[queue] = 5, QueueReading(30, 0)
+    world.upload([service_policy(name, backlog_check(queue), scale_in=AT_ONCE) for name, queue in queues.items()])
+    world.deliver()
+
+
+def hold_up(world, queues, until):
+    def slow(call):
+        if call.port == "source" and call.args[0][0].source.queue in queues:
+            until.wait(60)
+
+    world.wire.before.append(slow)
+
+
+FAR_AWAY = [f"arn:aws:sqs:eu-west-1:123456789012:far{number}" for number in range(3 * lookups.THREADS_IN_A_LANE)]
+
+
+@pytest.mark.parametrize("slow", [["slow"], FAR_AWAY], ids=["one queue", "a whole region"])
+def test_a_slow_source_delays_no_other_policy(slow, monkeypatch):
+    """The slow queues answer only once every other policy has acted."""
+    monkeypatch.setattr(tick, "READ_SECONDS", 20)
+    world, others_acted, resized = World(), threading.Event(), []
+    quick = {f"quick{number}": f"quick{number}" for number in range(20)}
+    add_queue_policies(world, quick | {f"slow{number}": queue for number, queue in enumerate(slow)})
+    hold_up(world, slow, until=others_acted)
+
+    def note(call):
+        if call.method == "resize":
+            resized.append(call.args[0].service)
+            if len(resized) >= len(quick):
+                others_acted.set()
+
+    world.wire.after.append(note)
+    world.tick()
+    others_acted.set()
+    assert set(resized[: len(quick)]) == set(quick)
+    assert set(world.services.counts.values()) == {3}
+
+
+def test_a_source_that_does_not_answer_in_time_counts_as_missing(monkeypatch):
+    monkeypatch.setattr(tick, "READ_SECONDS", 2)
+    world, ended = World(), threading.Event()
+    add_queue_policies(world, {"slow": "slow", "quick": "quick"})
+    hold_up(world, ["slow"], until=ended)
+    world.tick()
+    ended.set()
+    assert world.services.counts == {"slow": 5, "quick": 3}
+    assert "no answer came in time" in world.reason("slow")
+
+
+@pytest.mark.parametrize(("port", "method"), [("source", "read"), ("workload", "resize")])
+def test_throttling_starves_no_policy(port, method, monkeypatch):
+    """Every policy wants to grow on every tick, and only the first quarter to ask get through."""
+    monkeypatch.setattr(tick, "random", random.Random(0))
+    names, admitted, served = [f"web{number}" for number in range(20)], Counter(), set()
+
+    def throttle(call):
+        if (call.port, call.method) == (port, method):
+            admitted[world.now] += 1
+            if admitted[world.now] > len(names) // 4:
+                raise Unavailable("Rate exceeded")
+
+    with World() as world:
+        add_queue_policies(world, {name: name for name in names})
+        world.wire.before.append(throttle)
+        for _ in range(40):
+            world.services.counts = dict.fromkeys(names, 1)
+            world.advance(10)
+            served |= {name for name, count in world.services.counts.items() if count == 3}
+    assert list(admitted.values()) == [len(names)] * 40
+    assert served == set(names)

@@ -136,6 +136,10 @@ class History:
     def half_written_edit(self):
         self.world.upload(json.dumps(policies(1, 0)).encode()[:400])
 
+    def delete_file(self):
+        self.world.bucket.latest.clear()
+        self.world.events.append((sync,))
+
     def freeze(self, only):
         self._ask("freeze", reason="incident", only=only)
 

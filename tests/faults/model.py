@@ -47,6 +47,7 @@ OTHER = st.one_of(
     event("task", INDEX, st.sampled_from(["batch", "stuck", "protected"])),
     event("edit", st.integers(1, 2), st.sampled_from([0, 30])),
     event("half_written_edit"),
+    event("delete_file"),
     event("freeze", st.sampled_from([None, "scale-in"])),
     event("unfreeze"),
     event("pin", st.sampled_from(FLEETS), st.integers(0, 5)),

@@ -55,6 +55,10 @@ def _accept_bad_files(candidate, in_force, frozen, judge=plan._behind_freeze):
     return judge(replace(candidate, content=content), in_force, frozen)
 
 
+def _freeze_the_unfinished(candidate, in_force, frozen, judge=plan._behind_freeze):
+    return judge(replace(candidate, unfinished=False), in_force, frozen)
+
+
 def _claim_every_cordon(step, note=run.Run.note, **changes):
     note(step, **(changes | {"cordoned": True} if "cordoned" in changes else changes))
 
@@ -77,6 +81,7 @@ SAFEGUARDS = {
     "missing data holds": _patch(checks, "_without_data", lambda check, missing, situation: Advice(0, "")),
     "missing data holds a rollover": _patch(evaluation.Evaluation, "_is_blind", lambda *_: False),
     "a bad file changes nothing": _patch(plan, "_behind_freeze", _accept_bad_files),
+    "an interrupted upload is finished": _patch(plan, "_behind_freeze", _freeze_the_unfinished),
     "the reason is stored before acting": _patch(journal.Journal, "_record", lambda *_: None),
     "the scaler honours a freeze": _patch(acting, "freezes", _UNHEEDED_FREEZES),
     "a drain honours a freeze": _patch(emptying, "freezes", _UNHEEDED_FREEZES),

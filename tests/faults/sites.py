@@ -9,6 +9,7 @@ TOURS = {
     "shrink": [*SHRINK, ("wait", 90)],
     "demand returns": [*SHRINK, ("wait", 10), ("traffic", "plain", 5), ("traffic", "workers", 5), ("wait", 30)],
     "freeze": [*SHRINK, ("wait", 10), ("freeze", None), ("edit", 2, 0), ("wait", 30), ("unfreeze",), ("wait", 20)],
+    "deleted": [*SHRINK, ("wait", 10), ("delete_file",), ("wait", 5), ("freeze", None), ("wait", 180)],
     "by hand": [("pin", "web", 5), ("drain", "plain", 0, True), ("wait", 10), ("cancel",), ("wait", 20)],
     "aws": [("aws_takes", "workers", 0, False), ("aws_takes", "plain", 0, True), ("wait", 90)],
     "stopped": [*SHRINK, ("wait", 10), ("stop_executions",), ("wait", 60)],

@@ -36,6 +36,9 @@ class StoredPolicy(Record):
         return policy_key(self.policy.name)
 
 
+# Stands for the version of a file that has been deleted.
+DELETION = "(deleted)"
+
 FileStatus = Literal["accepted", "rejected", "waiting"]
 
 

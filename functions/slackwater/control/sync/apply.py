@@ -7,7 +7,7 @@ from slackwater.control.lease import Held
 from slackwater.control.sync.plan import Candidate
 from slackwater.core import words
 from slackwater.ports import OutsideError, Ports
-from slackwater.records.policies import StoredFile, StoredPolicy
+from slackwater.records.policies import DELETION, StoredFile, StoredPolicy
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def apply(
     accepted = {one.file: one for one in judged if one.status == "accepted"}
     records = {one.file: files.get(one.file) or StoredFile(file=one.file) for one in judged}
     for file, candidate in accepted.items():
-        records[file] = ports.store.put(records[file].but(applying=candidate.version))
+        records[file] = ports.store.put(records[file].but(applying=candidate.version or DELETION))
     _remove_vanished(held, accepted, in_force)
     _write_policies(held, accepted, in_force)
     for candidate in judged:

@@ -21,6 +21,8 @@ class Candidate:
     waiting_for: str | None = None
     clashes: bool = False
     unreadable: bool = False
+    # It was accepted, and a writer died part of the way through it. Nothing that has come since may leave it so.
+    unfinished: bool = False
 
     @property
     def status(self) -> FileStatus:
@@ -39,7 +41,7 @@ def plan(
 
 
 def _behind_freeze(candidate: Candidate, in_force: Sequence[StoredPolicy], freezes: Sequence[Freeze]) -> Candidate:
-    if candidate.status != "accepted" or not freezes:
+    if candidate.status != "accepted" or candidate.unfinished or not freezes:
         return candidate
     before = {stored.policy.name: stored.policy for stored in in_force if stored.file == candidate.file}
     after = {policy.name: policy for policy in candidate.content.policies}
@@ -56,7 +58,8 @@ def _clashes(
     accepted = {file: one for file, one in judged.items() if one.status == "accepted"}
     holders = {claim: stored for stored in in_force for claim in _claims(stored.policy, region)}
     kept = [(stored.file, stored.policy) for stored in in_force if stored.file not in accepted]
-    offered = [(file, policy) for file in sorted(accepted) for policy in accepted[file].content.policies]
+    in_order = sorted(accepted, key=lambda file: (not accepted[file].unfinished, file))
+    offered = [(file, policy) for file in in_order for policy in accepted[file].content.policies]
     wanted = [(claim, file, policy) for file, policy in kept + offered for claim in _claims(policy, region)]
     # The file that has a name or a target now keeps it.
     wanted.sort(key=lambda want: want[0] not in holders or holders[want[0]].file != want[1])

@@ -13,7 +13,7 @@ from slackwater.policy.problems import PolicyFile, Problem
 from slackwater.policy.reader import MAX_FILE_BYTES, is_policy_key, read_policy_file
 from slackwater.ports import Ports, Refused
 from slackwater.records.operations import UploadPass
-from slackwater.records.policies import StoredFile, StoredPolicy, digest
+from slackwater.records.policies import DELETION, StoredFile, StoredPolicy, digest
 
 LEASE_SECONDS = 120
 FILES_IN_A_PASS = 100
@@ -89,6 +89,8 @@ def _one_pass(survey: Survey, held: Held) -> None:
 
 def _read(survey: Survey, key: str) -> Candidate:
     bucket, stored = survey.ports.bucket, survey.files.get(key)
+    if stored and stored.applying == DELETION:
+        return Candidate(key, unfinished=True)
     try:
         unfinished = bucket.read(key, MAX_FILE_BYTES + 1, stored.applying) if stored and stored.applying else None
         upload = unfinished or bucket.read(key, MAX_FILE_BYTES + 1)
@@ -100,4 +102,4 @@ def _read(survey: Survey, key: str) -> Candidate:
     content = read_policy_file(key, upload.data, survey.ports.deployment)
     allowed = survey.passes.get(key)
     overrides = allowed.overrides if allowed and allowed.sha256 == digest(upload.data) else ()
-    return Candidate(key, upload.etag, upload.version, content, overrides)
+    return Candidate(key, upload.etag, upload.version, content, overrides, unfinished=unfinished is not None)

@@ -137,6 +137,7 @@ class History:
         self.world.upload(json.dumps(policies(1, 0)).encode()[:400])
 
     def delete_file(self):
+        self.invariants.file_was_deleted = True
         self.world.bucket.latest.clear()
         self.world.events.append((sync,))
 

@@ -23,7 +23,9 @@ class Invariants:
         self.world, self._good_versions = world, good_versions
         self.taken_by_aws, self.cordoned_by_people = set(), set()
         self._last_busy, self._busy_since = {}, {}
-        self.pinned, self.calls_failed = set(), False
+        self.pinned, self.calls_failed, self.file_was_deleted = set(), False, False
+        # Only a policy names a group's cluster, so without one a node cannot be removed from it.
+        self._drained_without_policy = set()
 
     def judge(self, call):
         judge = getattr(self, f"_on_{call.method}", None)
@@ -86,6 +88,8 @@ class Invariants:
     def _on_put(self, record):
         if record.kind == "decision":
             self._notes["decided", record.policy] = record.decision.desired
+        if record.kind == "drain" and record.forced and record.nodes is None and self.file_was_deleted:
+            self._drained_without_policy.add(record.instance)
         if record.kind == "drain" and record.revision is None and record.cause in ("scale-in", "rollover"):
             self._require_unfrozen("a new drain", growth=False, within=20)
             self._require_reading(record.policy)
@@ -165,7 +169,7 @@ class Invariants:
         nodes = world.cluster.members.values()
         ours_gone = {
             one.id for one in world.pool.machines.values() if one.state == "gone" and TERMINATION_TAG in one.tags
-        }
+        } - self._drained_without_policy
         wrong = {
             "every fleet reaches its size": {name: size for name, size in sizes.items() if size != (wanted[name],) * 2},
             "no drain is left": world.draining() + [one for machine in world.machines for one in machine.running],

@@ -11,7 +11,8 @@ from bench.standin.account import BOTH_KINDS, Account
 from bench.standin.server import StandIn
 from slackwater.records.scaling import PolicyState
 
-ROUNDS = 9
+# A round's ratio varies by a fifth on a shared machine.
+ROUNDS = 31
 LIMIT = 2
 BASELINE = "import time, boto3; boto3.client('sqs'); print(time.process_time())"
 

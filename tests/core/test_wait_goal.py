@@ -28,7 +28,7 @@ def situation(now=START, current=3, ready=3, notes=None):
 def test_max_wait_is_the_only_setting_needed():
     policy = Fleet(0, check("wait-goal", source=QUEUE, max_wait="2m")).policy
     assert (policy.window, policy.cooldown) == (0, 0)
-    assert policy.checks[0].strategy.uses_rates
+    assert policy.checks[0].strategy.rate == "deleted"
 
 
 @pytest.mark.parametrize("wrong", [{"max_wait": 0}, {"max_wait": "soon"}, {"job_time": 0}, {"concurrency": 0}])

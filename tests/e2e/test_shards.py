@@ -96,3 +96,20 @@ def test_a_quiet_policy_stores_no_decisions(stack, strategy):
     stack.calls.clear()
     stack.advance(300)
     assert (len(stored(stack, "state")), stored(stack, "decision")) == (30, [])
+
+
+@pytest.mark.parametrize(
+    ("strategy", "metrics"),
+    [
+        ({"type": "backlog", "per_worker": 10}, set()),
+        ({"type": "backlog", "per_worker": 10, "job_time": 5}, {"NumberOfMessagesSent"}),
+        ({"type": "wait-goal", "max_wait": "2m"}, {"NumberOfMessagesDeleted"}),
+    ],
+)
+def test_only_the_metric_that_a_strategy_uses_is_paid_for(stack, strategy, metrics):
+    Service(stack)
+    Queue(stack, "jobs")
+    upload(stack, "web.json", service_policy(check=backlog_check() | {"strategy": strategy}))
+    stack.advance(5)
+    queries = [query for call in calls(stack, "GetMetricData") for query in call.params["MetricDataQueries"]]
+    assert {query["MetricStat"]["Metric"]["MetricName"] for query in queries} == metrics

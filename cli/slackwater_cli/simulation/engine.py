@@ -68,7 +68,7 @@ class _Scaler:
 
     def __init__(self, policy: Policy, gauges: Gauges, start: float, watcher: Watcher | None) -> None:
         self._policy, self._gauges, self._start, self._watcher = policy, gauges, start, watcher
-        self._uses_rates = {check.name: check.strategy.uses_rates for check in policy.checks if check.reads_queue}
+        self._uses_rates = {check.name: bool(check.strategy.rate) for check in policy.checks if check.reads_queue}
         self._memory = Memory()
 
     def tick(self, fleet: Fleet, now: int) -> None:

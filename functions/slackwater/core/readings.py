@@ -1,9 +1,11 @@
 """What a source saw. Times are seconds since the epoch, and series are oldest first."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 Point = tuple[float, float]
 Points = tuple[Point, ...]
+Rate = Literal["sent", "deleted"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from slackwater.control.scale.lookups import Lookups, result
-from slackwater.core.readings import Missing, Points, QueueReading, Reading, SeriesReading
+from slackwater.core.readings import Missing, Points, QueueReading, Rate, Reading, SeriesReading
 from slackwater.policy.model import Check, Policy
 from slackwater.policy.sources import AnySource, CloudWatchSource, ClusterSource, SqsSource, queue_parts
 from slackwater.ports import OutsideError, Ports, Query
@@ -17,7 +17,7 @@ from slackwater.records.scaling import KeptSeries
 SERIES_REFRESH = 60
 RATES_REFRESH = 120
 RATES_SPAN = 600
-SENT, DELETED = "NumberOfMessagesSent", "NumberOfMessagesDeleted"
+METRICS: dict[Rate, str] = {"sent": "NumberOfMessagesSent", "deleted": "NumberOfMessagesDeleted"}
 
 
 class Measuring:
@@ -30,7 +30,7 @@ class Measuring:
         self._worth_keeping: set[str] = set()
         checks = [check for check in policy.checks if check.needs_reading]
         self._keys = {check.name: self._ask_check(check) for check in checks}
-        self._rate_keys = {check.name: self._ask_rates(check) for check in checks if check.strategy.uses_rates}
+        self._rate_keys = {check.name: self._ask_rates(check) for check in checks}
 
     @property
     def futures(self) -> list[Future[Any]]:
@@ -52,17 +52,15 @@ class Measuring:
         refresh = min(check.source.period, SERIES_REFRESH) if isinstance(check.source, CloudWatchSource) else None
         return self._ask(Query(check.source, check.age_limit), refresh)
 
-    def _ask_rates(self, check: Check) -> dict[str, list[str]]:
-        if not isinstance(check.source, SqsSource):
+    def _ask_rates(self, check: Check) -> dict[Rate, list[str]]:
+        if (rate := check.strategy.rate) is None or not isinstance(check.source, SqsSource):
             return {}
         queues = [queue_parts(queue) for queue in check.source.queues]
         # Another account's metrics cannot be read, and a queue of the same name in this one is another queue.
         if any(account not in (None, self._ports.account) for _, account, _ in queues):
             return {}
         places = [(name, region or check.source.region) for name, _, region in queues]
-        return {
-            metric: [self._ask(_rate_query(metric, *at), RATES_REFRESH) for at in places] for metric in (SENT, DELETED)
-        }
+        return {rate: [self._ask(_rate_query(METRICS[rate], *at), RATES_REFRESH) for at in places]}
 
     def _ask(self, query: Query, refresh: float | None) -> str:
         """The key covers the whole question, so a kept series can never answer for another queue or metric."""
@@ -97,7 +95,7 @@ class Measuring:
         keys = self._rate_keys.get(check)
         if not keys or not isinstance(reading, QueueReading):
             return reading
-        return replace(reading, sent=self._summed(keys[SENT]), deleted=self._summed(keys[DELETED]))
+        return replace(reading, sent=self._summed(keys.get("sent", [])), deleted=self._summed(keys.get("deleted", [])))
 
     def _summed(self, keys: list[str]) -> Points:
         totals: dict[float, float] = defaultdict(float)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from slackwater.core import words
-from slackwater.core.readings import Known, QueueReading, as_points
+from slackwater.core.readings import Known, QueueReading, Rate, as_points
 from slackwater.core.settings import Duration, Number, round_up
 from slackwater.core.strategies.base import Advice, Situation, Strategy
 
@@ -21,8 +21,8 @@ class Backlog(Strategy):
     tolerance: Annotated[Number, Field(ge=0, lt=1)] = 0.1
 
     @property
-    def uses_rates(self) -> bool:
-        return bool(self.job_time)
+    def rate(self) -> Rate | None:
+        return "sent" if bool(self.job_time) else None
 
     def advise(self, reading: Known, situation: Situation) -> Advice:
         for_backlog = self._for_backlog(reading, situation)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from slackwater.core.readings import Known
+from slackwater.core.readings import Known, Rate
 from slackwater.core.settings import Count, Settings
 
 
@@ -38,9 +38,9 @@ class Strategy(Settings):
     paces_itself: ClassVar[bool] = False
 
     @property
-    def uses_rates(self) -> bool:
-        """Whether a queue's sent and deleted counts, which cost money to read, are of any use."""
-        return False
+    def rate(self) -> Rate | None:
+        """Which of CloudWatch's counts of a queue it uses. Each is charged for, so no other is read."""
+        return None
 
     @abstractmethod
     def advise(self, reading: Known, situation: Situation) -> Advice: ...

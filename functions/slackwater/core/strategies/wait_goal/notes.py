@@ -32,7 +32,8 @@ def from_notes(notes: Mapping[str, Any]) -> Beliefs | None:
 
 
 def _short(values: list[Any]) -> list[Any]:
-    return [_short(value) if type(value) is list else _five_digits(value) for value in values]
+    # Many of the values are 0, and this runs on every tick of a simulation.
+    return [_short(value) if type(value) is list else _five_digits(value) if value else 0 for value in values]
 
 
 def _five_digits(value: float) -> float:
@@ -42,4 +43,4 @@ def _five_digits(value: float) -> float:
 
 
 def _copy(values: list[Any]) -> list[Any]:
-    return [_copy(value) if isinstance(value, list) else value for value in values]
+    return [_copy(value) if type(value) is list else value for value in values]

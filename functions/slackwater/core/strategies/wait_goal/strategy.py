@@ -1,7 +1,7 @@
 import math
 from typing import ClassVar, Literal
 
-from slackwater.core.readings import Known, QueueReading
+from slackwater.core.readings import Known, QueueReading, Rate
 from slackwater.core.settings import LARGEST_COUNT, Duration, PositiveCount, PositiveDuration
 from slackwater.core.strategies.base import Advice, Situation, Strategy
 from slackwater.core.strategies.wait_goal import keeping, launching, reasons
@@ -29,8 +29,8 @@ class WaitGoal(Strategy):
     paces_itself: ClassVar[bool] = True
 
     @property
-    def uses_rates(self) -> bool:
-        return True
+    def rate(self) -> Rate | None:
+        return "deleted"
 
     def advise(self, reading: Known, situation: Situation) -> Advice:
         current, interval = situation.current, situation.interval

@@ -11,7 +11,7 @@ from bench.standin.account import BOTH_KINDS, Account
 from bench.standin.server import StandIn
 from slackwater.records.scaling import PolicyState
 
-# A round's ratio varies by a fifth on a shared machine.
+# Many, because a shared machine's speed drifts within a round.
 ROUNDS = 31
 LIMIT = 2
 BASELINE = "import time, boto3; boto3.client('sqs'); print(time.process_time())"

@@ -19,7 +19,7 @@ TICKS = 12
 SECONDS = TICKS * TICK_SECONDS
 # Ten policies run for long enough to have learned their queues and to have a history of drains, and are then copied.
 ORIGINALS, WARM_UP_MINUTES = 10, 30
-# The larger account has different traffic, and CPU time varies by a few percent from run to run.
+# The larger account has different traffic, and the machine's speed drifts between the two runs.
 GROWTH_TOLERANCE = 1.1
 
 # Sustained calls a second, for each account and region. docs/performance.md gives the sources.

@@ -22,7 +22,7 @@ class Backlog(Strategy):
 
     @property
     def rate(self) -> Rate | None:
-        return "sent" if bool(self.job_time) else None
+        return "sent" if self.job_time else None
 
     def advise(self, reading: Known, situation: Situation) -> Advice:
         for_backlog = self._for_backlog(reading, situation)

@@ -10,7 +10,7 @@ from slackwater.core.strategies.wait_goal.step import Step
 
 MEMORY_CHANGES = 60
 FEWEST_CHANGES = 4
-# A hint is dropped once the pace is, by this many standard errors, less than this share of what it promises.
+# A hint is refuted once the pace is, by this many standard errors, less than this share of what it promises.
 SURE_BY, SHARE_OF_PROMISE = 2, 0.6
 # Workers are launched after a chance rush, whose passing makes them look quicker than they are.
 ERR_LONG = 2

@@ -37,6 +37,7 @@ def serving(script, files=None, client_ca=None):
         if files:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(*files)
+            context.set_alpn_protocols(["http/1.1"])
             if client_ca:
                 context.load_verify_locations(cadata=client_ca)
                 context.verify_mode = ssl.CERT_REQUIRED

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
+from urllib3.util import ALPN_PROTOCOLS
 
 from slackwater.platform.aws_parsing import speed_up_parsing
 from slackwater.platform.aws_session import LeanSession
@@ -40,6 +41,10 @@ _TRANSIENT_CODES = (
     "ResourceContention",
 )
 _IN_PROGRESS_CODES = ("ScalingActivityInProgress", "UpdateInProgress")
+
+# urllib3 sets this list on a shared TLS context for each new connection, which frees the copy that another thread's
+# handshake may be reading (python/cpython#141012). An empty list has no copy, and servers then assume HTTP/1.1.
+ALPN_PROTOCOLS.clear()
 
 
 class KeepAlive:

@@ -90,6 +90,14 @@ def test_a_failed_watch_fails_the_read(changed):
         changed.read()
 
 
+def test_a_watch_that_fails_twice_gives_way_to_lists(changed):
+    test_a_failed_watch_fails_the_read(changed)
+    changed.failures["watch"] = 502
+    assert changed.read() == ["b", "c"]
+    changed.version = 14
+    assert (changed.read(), changed.asked) == (["b", "c"], ["count", "cached list", "page"])
+
+
 def test_a_role_without_watch_lists_and_tries_again_later(changed):
     changed.failures["watch"] = 403
     assert changed.read() == ["b", "c"]

@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from slackwater.ports import Refused
+from slackwater.ports import Refused, Unavailable, stop_if_given_up
 from slackwater.targets.kubernetes.api import Event, Expired, Object, has_finished, version_of
 from slackwater.targets.kubernetes.pod_lists import MANY_PODS, PodLists
 from slackwater.targets.kubernetes.pods import Pod, name_of
 
 # In case etcd was restored from a backup unseen.
 RELIST_SECONDS = 3600
-# A role that lacks `watch` is tried again after this long.
+# A watch that is refused, or keeps failing, is tried again after this long.
 REFUSED_SECONDS = 600
 
 
@@ -24,6 +24,7 @@ class PodCache:
         # The resourceVersion that the pods are true for, and the rest of a list that was interrupted.
         self._version, self._continue = 0, ""
         self._listed_at = self._refused_at = -float("inf")
+        self._failed_version = 0
 
     def read(self) -> list[Pod]:
         """Returns every unfinished pod that has a node, as it was at some moment after this call began, or raises."""
@@ -59,7 +60,12 @@ class PodCache:
         while (before := self._version) < present:
             try:
                 self._lists.watch(before, partial(self._apply, until=present))
-            except Refused:
+            except (Refused, Unavailable) as error:
+                stop_if_given_up()
+                # One failure may be of a busy server, which a list would burden more.
+                if isinstance(error, Unavailable) and self._failed_version != self._version:
+                    self._failed_version = self._version
+                    raise
                 self._refused_at = time.time()
                 return False
             if self._version <= before:

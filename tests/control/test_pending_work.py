@@ -7,7 +7,7 @@ import pytest
 from slackwater.core import join_times
 from slackwater.core.cluster import DO_NOT_DISRUPT
 from slackwater.core.shapes import Shape
-from slackwater.ports import Damaged
+from slackwater.ports import Damaged, Unavailable
 from slackwater.records.scaling import KnownShapes
 from tests.support.account import group_policy
 from tests.support.world import NODES
@@ -121,6 +121,16 @@ def test_a_group_at_zero_finds_a_new_template_version_after_a_trial_has_failed(w
     assert (len(world.pool.machines), world.desired(), alerts(world)) == (1, 0, [1, 0])
     advance(world, 90 * MINUTE, (0, WITH_GPU))
     assert (len(world.pool.machines), world.cluster.pending(), alerts(world)) == (2, [], [1, 1])
+
+
+def test_a_cluster_that_could_not_be_read_is_read_again_before_a_long_interval_is_over(world):
+    world.add_nodes("workers", 1)
+    pack(world, interval="10m")
+    world.advance(20)
+    reads = []
+    world.fail("nodes", Unavailable("no answer came in time"), lambda call: reads.append(world.now) or len(reads) == 1)
+    world.advance(11 * MINUTE)
+    assert [at - reads[0] for at in reads if at - reads[0] < 5 * MINUTE] == [0, 10]
 
 
 def test_launching_stops_when_new_nodes_never_get_what_the_old_one_has(world):

@@ -61,9 +61,9 @@ def is_lasting(kind: str, fault: Fault, now: float) -> bool:
     return fault.alerted or (has_lasted and not fault.absent)
 
 
-def is_throttled(faults: Mapping[str, Fault]) -> bool:
-    """Returns whether throttling keeps the policy from scaling out, or from knowing its count."""
-    return THROTTLED in faults and not faults[THROTTLED].absent
+def is_present(faults: Mapping[str, Fault], kind: str) -> bool:
+    """Returns whether the last evaluation found it, even if it shares another's alert."""
+    return any(kind in (key, *fault.includes) and not fault.absent for key, fault in faults.items())
 
 
 def own_message(fault: Fault) -> str:

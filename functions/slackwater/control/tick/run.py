@@ -13,12 +13,13 @@ from slackwater.control.policy_index import alarm_term, policies_with
 from slackwater.control.table import readable_records
 from slackwater.control.tick.dispatch import Tick, by_cluster
 from slackwater.control.tick.evaluation import Evaluation
-from slackwater.control.tick.faults import ALERT_AFTER, AT_MAX, PASSING, is_throttled
+from slackwater.control.tick.faults import ALERT_AFTER, AT_MAX, PASSING, is_present
 from slackwater.control.tick.fleet import LAUNCH
 from slackwater.control.tick.parallel_reads import ParallelReads
 from slackwater.control.tick.shard_writer import ShardWriter
 from slackwater.control.tick.shared_records import SharedRecords
 from slackwater.control.tick.state import load_state
+from slackwater.control.tick.throttling import THROTTLED
 from slackwater.core.settings import TICK_SECONDS
 from slackwater.core.struct import Struct, replace
 from slackwater.policy.model import Policy
@@ -57,7 +58,7 @@ class TickReport(Struct):
 
 def _is_failing(state: PolicyState) -> bool:
     lasting = (kind for kind, fault in state.faults.items() if fault.alerted)
-    return any(kind not in PASSING for kind in lasting) or is_throttled(state.faults)
+    return any(kind not in PASSING for kind in lasting) or is_present(state.faults, THROTTLED)
 
 
 def _is_stuck_at_max(state: PolicyState) -> bool:
@@ -139,7 +140,8 @@ def _to_evaluate(loaded: Sequence[PolicyAndState], shared: SharedRecords) -> lis
 def _is_due(policy: Policy, state: PolicyState, shared: SharedRecords) -> bool:
     """A person who pins a count or lifts a freeze does not wait for a long interval, nor do suspended launches."""
     is_urgent = shared.pin_of(policy.name) or (state.last and state.last.held_by in ("freeze", LAUNCH))
-    is_urgent = is_urgent or is_throttled(state.faults)
+    # A large cluster may take two reads, and the second can go on from the first only if it follows soon.
+    is_urgent = is_urgent or is_present(state.faults, THROTTLED) or is_present(state.faults, "cluster")
     is_urgent = is_urgent or (policy.interval > TICK_SECONDS and _is_losing_spot(policy, state, shared))
     interval = TICK_SECONDS if is_urgent or _may_need_its_fallback(policy, state, shared) else policy.interval
     return shared.tick.due // interval > state.tick // interval

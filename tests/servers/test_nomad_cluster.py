@@ -6,7 +6,7 @@ import pytest
 from slackwater.core.cluster import DO_NOT_DISRUPT
 from slackwater.platform.http import Http
 from slackwater.ports import Refused
-from slackwater.targets.nomad import api, connect
+from slackwater.targets.nomad import api, cache, connect
 from tests.servers.nomad_server import CPU, INSTANCE_ID, LEAST_POLICY, MEMORY, OLD, job, nomad_cluster
 from tests.support.cluster_contract import ClusterContract
 from tests.support.packing import nodes_needed, victim
@@ -176,6 +176,14 @@ def test_pages_are_followed_and_what_has_not_changed_is_not_fetched_again(nomad,
     monkeypatch.setattr(api, "PAGE_SIZE", 1)
     assert connect(nomad.endpoint()).cluster.nodes() == whole
     assert [(node.capacity["cpu"], node.used("cpu"), node.used("memory")) for node in whole] == [(CPU, 100, 64)] * 2
+
+
+def test_reading_pending_work_leaves_a_full_cache_of_running_jobs(nomad, harness, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_CACHED", 1)
+    harness.run("one", FIRST)
+    harness.cluster.nodes()
+    harness.cluster.pending()
+    assert [one for one in requests_made(harness.cluster.nodes) if one.startswith("GET /v1/job/")] == []
 
 
 def test_marks_that_are_added_later_are_seen(nomad, harness):

@@ -29,7 +29,8 @@ class NomadCluster(Cluster):
     def __init__(self, api: NomadApi) -> None:
         self._api = api
         self._nodes = IndexedCache[str](self._find)
-        self._jobs = IndexedCache[JobKey](lambda key: api.find(f"job/{path_segment(key[1])}", namespace=key[0]))
+        # Two caches, because a full one keeps only what its last caller asked for.
+        self._jobs, self._queued_jobs = IndexedCache[JobKey](self._find_job), IndexedCache[JobKey](self._find_job)
         # By allocation id, with the indexes of the allocation and the job that it was made from.
         self._work: dict[str, tuple[tuple[int, int | None], Work]] = {}
 
@@ -49,7 +50,7 @@ class NomadCluster(Cluster):
     def pending(self) -> list[Work]:
         self._require_read_access()
         listed = {key: stub for key, stub in self._live_jobs().items() if _queued(stub)}
-        jobs = self._jobs.get({key: stub["JobModifyIndex"] for key, stub in listed.items()})
+        jobs = self._queued_jobs.get({key: stub["JobModifyIndex"] for key, stub in listed.items()})
         queued = ((job, group, count) for key, job in jobs.items() for group, count in _queued(listed[key]).items())
         return [work for job, group, count in queued for work in convert.waiting_work(job, group, count)]
 
@@ -93,6 +94,9 @@ class NomadCluster(Cluster):
 
     def _find(self, node_id: str) -> Json | None:
         return self._api.find(f"node/{path_segment(node_id)}")
+
+    def _find_job(self, key: JobKey) -> Json | None:
+        return self._api.find(f"job/{path_segment(key[1])}", namespace=key[0])
 
     def _change(self, node_id: str, action: str, body: Json | None) -> None:
         response = self._api.request("POST", f"node/{path_segment(node_id)}/{action}", body)

@@ -208,6 +208,11 @@ def test_a_job_that_has_left_the_queue_and_is_not_yet_shown_as_running_keeps_its
     assert min(one.desired for one in decisions) == 1
 
 
+@pytest.mark.parametrize(("interval", "window"), [(10, 300), (300, 315)])
+def test_the_default_window_covers_a_late_running_job_with_any_strategy(interval, window):
+    assert backlog(1, REDIS | {"layout": "sidekiq"}, interval=interval, scale_in={}).policy.window == window
+
+
 def test_a_policy_can_choose_not_to_wait_for_hidden_jobs():
     as_keda = backlog(8, REDIS | {"layout": "list", "count": "length"})
     assert as_keda.tick(a=EMPTY).desired == 0

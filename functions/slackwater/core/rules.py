@@ -231,10 +231,10 @@ class Rules(Settings):
     @property
     def window(self) -> float:
         window = self._resolve(self.scale_in.window, AUTO_WINDOW)
-        if window or self.scale_in.window != "auto":
+        if self.scale_in.window != "auto":
             return window
         # A job that was last seen waiting may be in neither count for a while.
-        return max((self.interval + check.running_lag for check in self.checks if check.running_lag), default=0)
+        return max([window, *(self.interval + check.running_lag for check in self.checks if check.running_lag)])
 
     @property
     def cooldown(self) -> float:

@@ -17,7 +17,7 @@ def examine_query(ports: Ports, source: PostgresSource) -> Iterator[Finding]:
     if (seconds := time.monotonic() - started) > SLOW_SECONDS:
         yield Finding(
             "warning",
-            f"the query {source.query} took {words.duration(seconds)}; it runs on every tick, "
+            f"the query {source.query} took {words.duration(seconds)}; it runs on every evaluation, "
             f"and is cancelled after {TIMEOUT_SECONDS} s",
             "add a partial index on the jobs that are not done, or give the policy a longer interval",
         )

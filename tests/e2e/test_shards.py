@@ -155,6 +155,16 @@ def test_a_throttled_read_backs_off_with_jitter(stack, monkeypatch):
     assert web.desired == 3
 
 
+def test_a_shard_that_starts_late_does_not_wait_for_a_throttled_target(stack):
+    Service(stack)
+    stack.intercept(lambda call: call.fail("ThrottlingException"), "DescribeServices")
+    stack.advance(1)
+    upload(stack, "web.json", service_policy("web", fixed_check(1)))
+    stack.advance(run.READ_SECONDS)
+    stack.invoke(SCALE, {"tick": {"due": int(stack.now) - run.READ_SECONDS, "shard": 0, "shards": 1}})
+    assert len(calls(stack, "DescribeServices")) == 1
+
+
 def test_scale_loads_no_yaml_or_hcl_parser():
     script = """if True:
         import json, sys, time, types

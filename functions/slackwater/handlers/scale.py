@@ -1,13 +1,15 @@
 """A tick from the queue, or an alarm that has changed: evaluate the policies concerned."""
 
 import json
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from slackwater.control.tick.dispatch import Tick, ticks_in
-from slackwater.control.tick.run import capacity_metrics, run_for_alarm, run_tick
+from slackwater.control.tick.run import READ_SECONDS, capacity_metrics, run_for_alarm, run_tick
 from slackwater.handlers.runtime import Context, Event, logger, ports, publish, wiring
 from slackwater.platform.aws import chunks
+from slackwater.platform.back_off import back_off_for_at_most
 from slackwater.platform.stack_resources import invoke_async
 from slackwater.ports import OutsideError
 
@@ -71,7 +73,9 @@ def evaluate(tick: Tick, hand_on: Callable[[Tick], bool] | None = None) -> None:
         logger.warning("Dropped a stale tick", extra={"due": tick.due, "shard": tick.shard})
         publish({"DroppedTicks": 1})
         return
-    report = run_tick(ports(), tick, hand_on)
+    # A cluster's read may outlast the tick anyway, and one throttled page would fail it.
+    with back_off_for_at_most(math.inf if tick.node_policies else tick.due + READ_SECONDS - ports().clock()):
+        report = run_tick(ports(), tick, hand_on)
     if tick.alarm_policies:
         # The metrics are summed over ticks, and this is not one.
         return

@@ -14,6 +14,7 @@ from urllib3.util import ALPN_PROTOCOLS
 
 from slackwater.platform.aws_parsing import speed_up_parsing
 from slackwater.platform.aws_session import LeanSession
+from slackwater.platform.back_off import limit_back_off
 from slackwater.platform.ca_bundle import CaBundle
 from slackwater.ports import NotNow, OutsideError, Refused, Throttled, Unavailable, stop_if_given_up
 
@@ -110,6 +111,7 @@ class Aws:
 
         client.meta.events.register("before-call", lambda **_event: stop_if_given_up())
         client.meta.events.register("before-send", close_old_connections)
+        limit_back_off(client)
         if bundle:
             client.meta.events.register("needs-retry", bundle.fall_back_to_public_cas)
         return client

@@ -260,6 +260,14 @@ def test_only_some_services_are_described_but_always_those_that_are_short(large,
         large.tick()
 
 
+def test_a_new_shortfall_is_seen_at_once_however_slowly_the_services_are_listed(large):
+    large.tick()
+    large.ecs.services["web-0"].desired += 5
+    large.before_call = lambda operation, asked: setattr(large, "now", large.now + 4 * (operation == "ListServices"))
+    large.tick()
+    assert len(large.pending) == 5
+
+
 def test_a_drain_reads_its_own_instance_and_services_and_no_task_to_find_room(large):
     large.ecs.empty(large.arns[0])
     free = {node.id: NodeCapacity.on(node).free["memory"] / TASK_MEMORY for node in large.cluster.room()}

@@ -17,15 +17,14 @@ class ServiceCache:
         self._api = api
         self._services: dict[str, tuple[float, Json]] = {}
 
-    def read(self, stop_at: float) -> dict[str, Json]:
-        """Describes those that are new or short of tasks, and until `stop_at` the others, oldest first."""
+    def read(self) -> dict[str, Json]:
+        """Describes those that are new or short of tasks, and some others, oldest first. A launch needs both."""
         names, now = self._api.service_names(), time.time()
         known = self._services = {name: self._services[name] for name in names if name in self._services}
         steady = {name: when for name, (when, one) in known.items() if is_steady(one) and now - when <= MAX_AGE}
 
         def describe(batch: list[str]) -> None:
-            if time.monotonic() < stop_at or batch[0] not in steady:
-                known.update({name: (now, one) for name, one in self._api.services(batch).items()})
+            known.update({name: (now, one) for name, one in self._api.services(batch).items()})
 
         urgent, others = [name for name in names if name not in steady], sorted(steady, key=steady.__getitem__)
         parallel_map(describe, chunks(urgent + others[:STEADY_A_TICK], SERVICES_PER_CALL))

@@ -64,7 +64,7 @@ class TickReader:
     def _read(self) -> Snapshot:
         began, now = time.monotonic(), time.time()
         described, whole = together(
-            partial(self._read_instances_and_services, began + LISTING_SECONDS),
+            self._read_instances_and_services,
             partial(self._tasks.list_more, began + LISTING_SECONDS),
         )
         instances, services = described
@@ -95,10 +95,10 @@ class TickReader:
             work[arn].append(unread_work(instances[arn], work[arn]))
         return Snapshot([node_of(one, work[arn]) for arn, one in instances.items()], pending)
 
-    def _read_instances_and_services(self, stop_at: float) -> tuple[dict[str, Json], dict[str, Json]]:
+    def _read_instances_and_services(self) -> tuple[dict[str, Json], dict[str, Json]]:
         """In this order, so that a task which is placed meanwhile is not both in use and pending."""
         instances = {one["containerInstanceArn"]: one for one in self._api.container_instances()}
-        return instances, self._services.read(stop_at)
+        return instances, self._services.read()
 
     def _note_usage(self, instances: Mapping[str, Json]) -> set[str]:
         """Returns the instances whose usage has changed, or that have gone."""

@@ -9,10 +9,13 @@ import pytest
 from botocore.exceptions import ClientError
 
 from slackwater.core.cluster import DO_NOT_DISRUPT
-from slackwater.core.free_capacity import NodeCapacity
+from slackwater.core.free_capacity import FreeCapacity, NodeCapacity
+from slackwater.core.group import Group
+from slackwater.core.inventory import Inventory
 from slackwater.core.victims import must_stay
 from slackwater.ports import Unavailable, given_up, stop_if_given_up
 from slackwater.targets.ecs import cluster, cluster_api, service_cache, task_cache, tick_reader
+from slackwater.targets.ecs.convert import work_of
 from tests.support import ecs_model
 from tests.support.ecs_model import TASK_MEMORY, EcsModel
 
@@ -58,6 +61,11 @@ class Harness:
 
     def free_slots(self, arn):
         return NodeCapacity.on(self.nodes[arn]).free["memory"] / TASK_MEMORY
+
+    def slots_left_by(self, *leaving):
+        """Returns how many tasks a drain finds room for, once the work of these instances has moved."""
+        room = Inventory(Group("web", 0, 0, 0), cluster=self.cluster.room(), leaving=frozenset(leaving)).free_capacity()
+        return sum(space.free["memory"] for space in room.spaces.values()) / TASK_MEMORY
 
     def is_as_a_fresh_read(self):
         def summary(nodes):
@@ -277,6 +285,29 @@ def test_a_drain_reads_its_own_instance_and_services_and_no_task_to_find_room(la
     for name in ("web-2", "web-3"):
         large.ecs.stop(large.ecs.services[name].tasks[0])
     assert (large.cluster.unplaced(["web-1", "web-2"]), large.calls["ListTasks"]) == ({"web-2"}, 1)
+
+
+@pytest.mark.parametrize(("status", "left"), [("DRAINING", 9), ("ACTIVE", 8)])
+def test_room_is_kept_for_an_earlier_drain_and_for_its_daemon_only_until_its_tasks_are_read(large, status, left):
+    for arn in large.arns[:2]:
+        large.ecs.empty(arn)
+    large.ecs.instances[large.arns[2]].status = status
+    assert large.slots_left_by("i-2") == left
+
+
+def test_many_drains_all_keep_their_room_and_only_a_few_have_their_tasks_read(large):
+    for empty, draining in zip(large.arns[:20], large.arns[20:], strict=True):
+        large.ecs.empty(empty)
+        large.ecs.instances[draining].status = "DRAINING"
+    assert large.slots_left_by(*(f"i-{number}" for number in range(20, 40))) == 0
+    assert [large.calls[name] for name in SHARED_BUCKET] == [5, 1, 1, 1]
+
+
+def test_memory_that_does_not_divide_among_the_tasks_leaves_the_same_room(large, monkeypatch):
+    described = large.ecs._instance
+    monkeypatch.setattr(large.ecs, "_instance", lambda *args: described(*args) | {"runningTasksCount": 7})
+    large.ecs.empty(large.arns[0])
+    assert large.slots_left_by() == 9
 
 
 def test_a_long_read_takes_four_fifths_of_each_bucket(monkeypatch):

@@ -5,18 +5,20 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
 from slackwater.core.cluster import Node, Work
-from slackwater.core.struct import replace
 from slackwater.platform.aws import Aws, aws_errors
 from slackwater.platform.parallel import parallel_map
 from slackwater.ports import Cluster, Finding, Refused, given_up
 from slackwater.targets.ecs import short_name
 from slackwater.targets.ecs.api import Json
 from slackwater.targets.ecs.cluster_api import ClusterApi
-from slackwater.targets.ecs.convert import node_of, service_of, unread_work
+from slackwater.targets.ecs.convert import estimated_work, in_use, node_of, service_of
 from slackwater.targets.ecs.pending import is_steady, pending_work
 from slackwater.targets.ecs.placed import protectable, work_by_instance
 from slackwater.targets.ecs.task_cache import SMALL_CLUSTER
 from slackwater.targets.ecs.tick_reader import TickReader
+
+# Every drain reads the others' instances, so without a limit the calls would grow as the square of their number.
+MOST_DRAINING_READ = 5
 
 
 class EcsCluster(Cluster):
@@ -39,8 +41,18 @@ class EcsCluster(Cluster):
             instances = self._api.container_instances()
             if sum(one.get("runningTasksCount", 0) for one in instances) <= SMALL_CLUSTER:
                 return self._nodes(instances, self._api.tasks())
-        # A draining instance's tasks still need a place, and are given one together.
-        return [node_of(one, [replace(unread_work(one, ()), movable=True)]) for one in instances]
+            draining = [one for one in instances if one["status"] == "DRAINING"]
+            busiest = sorted(draining, key=lambda one: -in_use(one)["memory"])[:MOST_DRAINING_READ]
+            # A stopping task needs no place.
+            listed = parallel_map(
+                lambda one: self._api.arns(
+                    "task", desiredStatus="RUNNING", containerInstance=one["containerInstanceArn"]
+                ),
+                busiest,
+            )
+            tasks = self._api.describe("tasks", [arn for arns in listed for arn in arns], "MISSING")
+            read = {node.id: node for node in self._nodes(busiest, tasks)}
+        return [read.get(one["containerInstanceArn"]) or node_of(one, estimated_work(one)) for one in instances]
 
     @aws_errors()
     def node(self, instance: str) -> Node | None:

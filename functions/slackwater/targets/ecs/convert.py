@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from slackwater.core.cluster import DO_NOT_DISRUPT, Node, Resources, Traits, Work
+from slackwater.core.struct import replace
 from slackwater.targets.ecs import short_name
 from slackwater.targets.ecs.api import Json
 from slackwater.targets.ecs.expressions import INSTANCE_TRAIT, TASK_GROUPS, holds, is_capability
@@ -55,6 +56,14 @@ def unread_work(found: Json, known: Sequence[Work]) -> Work:
     needs = {name: max(0, used - sum(one.needs.get(name, 0) for one in known)) for name, used in in_use(found).items()}
     ports = _ports(found.get("remainingResources", ())) - _ports(found.get("registeredResources", ()))
     return Work("tasks that have not been read yet", needs=needs, movable=False, exclusive=ports)
+
+
+def estimated_work(found: Json) -> list[Work]:
+    """Shares what is in use evenly among the instance's tasks, since as one piece they would fit nowhere."""
+    whole, others = unread_work(found, ()), max(0, found.get("runningTasksCount", 0) - 1)
+    share = {name: used // (others + 1) for name, used in whole.needs.items()}
+    rest = {name: used - others * share[name] for name, used in whole.needs.items()}
+    return [replace(whole, needs=rest, movable=True), *[Work(whole.name, needs=share)] * others]
 
 
 def work_of(task: Json, definition: Json, service: Json) -> Work:

@@ -310,6 +310,23 @@ def test_memory_that_does_not_divide_among_the_tasks_leaves_the_same_room(large,
     assert large.slots_left_by() == 9
 
 
+@pytest.mark.parametrize(
+    ("expression", "copies"),
+    [
+        ("task:group == service:agent", 9),
+        ("not(task:group == service:db)", 9),
+        ("not(task:group == service:api)", 1),
+        ("task:group == service:agent and attribute:ecs.os-type == windows", 0),
+    ],
+)
+def test_a_drain_assumes_that_tasks_it_has_not_read_meet_a_task_group_rule(large, expression, copies):
+    large.ecs.empty(large.arns[0])
+    service = {"serviceName": "api", "placementConstraints": [{"type": "memberOf", "expression": expression}]}
+    work = work_of({}, {"containerDefinitions": [{"memory": TASK_MEMORY}]}, service)
+    room = FreeCapacity.on(large.cluster.room())
+    assert sum(room.place(work) for _ in range(10)) == copies
+
+
 def test_a_long_read_takes_four_fifths_of_each_bucket(monkeypatch):
     clock = SimpleNamespace(now=0)
     clock.monotonic, clock.sleep = lambda: clock.now, lambda seconds: setattr(clock, "now", clock.now + seconds)

@@ -8,7 +8,7 @@ from slackwater.core.cluster import DO_NOT_DISRUPT, Node, Resources, Traits, Wor
 from slackwater.core.struct import replace
 from slackwater.targets.ecs import short_name
 from slackwater.targets.ecs.api import Json
-from slackwater.targets.ecs.expressions import INSTANCE_TRAIT, TASK_GROUPS, holds, is_capability
+from slackwater.targets.ecs.expressions import INSTANCE_TRAIT, TASK_GROUPS, UNREAD_GROUPS, holds, is_capability
 
 ARCHITECTURE = "ecs.cpu-architecture"
 _PROTOCOLS = {"PORTS": "tcp", "PORTS_UDP": "udp"}
@@ -63,7 +63,8 @@ def estimated_work(found: Json) -> list[Work]:
     whole, others = unread_work(found, ()), max(0, found.get("runningTasksCount", 0) - 1)
     share = {name: used // (others + 1) for name, used in whole.needs.items()}
     rest = {name: used - others * share[name] for name, used in whole.needs.items()}
-    return [replace(whole, needs=rest, movable=True), *[Work(whole.name, needs=share)] * others]
+    first = replace(whole, needs=rest, movable=True, presence={UNREAD_GROUPS: "true"})
+    return [first, *[Work(whole.name, needs=share)] * others]
 
 
 def work_of(task: Json, definition: Json, service: Json) -> Work:

@@ -10,6 +10,8 @@ from slackwater.core.cluster import Traits, likely_values
 INSTANCE_TRAIT = "unique.ec2InstanceId"
 # The groups of an instance's tasks, one per line.
 TASK_GROUPS = "task:group"
+# Marks an instance that may run tasks of other groups too.
+UNREAD_GROUPS = "unique.unreadGroups"
 
 _NEGATIONS = {"!=": "==", "not_equals": "==", "!in": "in", "not_in": "in", "!~": "=~", "not_matches": "=~"}
 # AWS does not say what a negated operator means for an instance with several tasks.
@@ -72,7 +74,8 @@ def _comparison(tokens: deque[str], traits: Traits) -> bool | None:
     subject, verb = tokens.popleft(), tokens.popleft().lower()
     argument = "" if verb.endswith("exists") else tokens.popleft()
     if subject == TASK_GROUPS and subject in traits and verb in _TASK_GROUP_OPERATORS:
-        return any(_compare(group, verb, argument) for group in traits[subject].splitlines())
+        found = any(_compare(group, verb, argument) for group in traits[subject].splitlines())
+        return None if not found and UNREAD_GROUPS in traits else found
     if (trait := _trait(subject)) is None:
         return None
     values = likely_values(traits, trait, exact=_NEGATIONS.get(verb, verb) in ("==", "equals", "in"))

@@ -152,6 +152,18 @@ def test_stopping_tasks_keep_their_instance_although_no_listing_shows_them(large
     assert first not in large.blocked("empty")
 
 
+@pytest.mark.parametrize("ticks_before", [1, 2, 3, 4])
+def test_a_checked_instance_does_not_look_empty_when_a_task_of_the_same_size_takes_over(large, ticks_before):
+    large.ecs.empty(first := large.arns[0])
+    large.ecs.stop(old := large.ecs.run_alone("job", first), slowly=True)
+    large.tick(ticks_before)
+    large.ecs.stop(old)
+    large.ecs.run_alone("job", first)
+    for _ in range(3):
+        large.tick()
+        assert (first in large.blocked("empty"), large.free_slots(first)) == (True, 8)
+
+
 def test_instances_are_not_kept_for_ever_if_ecs_adds_up_memory_in_another_way(large, monkeypatch):
     resources = ecs_model._resources
     monkeypatch.setattr(ecs_model, "_resources", lambda slots: resources(slots * 2))

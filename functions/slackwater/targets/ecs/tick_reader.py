@@ -36,9 +36,10 @@ class Snapshot(Struct):
 
 class _Usage(Struct, frozen=False):
     amounts: Resources
-    # Since when the known tasks have not added up to it, and whether the instance's own list has been read since.
+    # Since when the known tasks have not added up to it.
     unexplained_since: float | None = None
-    checked: bool = False
+    # What its tasks added up to when the instance's own list was read.
+    checked_memory: float | None = None
 
 
 class TickReader:
@@ -113,7 +114,7 @@ class TickReader:
     def _adds_up(self, instance: str, work: Sequence[Work]) -> bool:
         """Every task takes some memory."""
         usage = self._usage[instance]
-        return usage.checked or usage.amounts["memory"] == sum(one.needs["memory"] for one in work)
+        return _memory(work) in (usage.amounts["memory"], usage.checked_memory)
 
     def _check(self, instances: Iterable[str]) -> None:
         """What a whole listing has not explained is a stopping task, or else a sum that ECS makes in another way."""
@@ -122,7 +123,8 @@ class TickReader:
         found = parallel_map(lambda arn: self._api.tasks(containerInstance=arn), chosen)
         for arn, tasks in zip(chosen, found, strict=True):
             self._tasks.add(tasks)
-            self._usage[arn].checked = True
+            if all(task["taskDefinitionArn"] in self._definitions for task in tasks):
+                self._usage[arn].checked_memory = _memory(work_by_instance(tasks, {}, self._definitions)[arn])
 
     def _read_protection(self, arns: Sequence[str], stop_at: float) -> tuple[set[str], set[str]]:
         """Returns the tasks that are protected, and those that there was no time or call left for."""
@@ -155,3 +157,7 @@ class TickReader:
     def _definition(self, arn: str) -> Json:
         found = self._definitions[arn] = self._api.definition(arn)
         return found
+
+
+def _memory(work: Iterable[Work]) -> float:
+    return sum(one.needs["memory"] for one in work)

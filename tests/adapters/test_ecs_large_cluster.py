@@ -112,6 +112,32 @@ def test_a_shortfall_is_seen_at_once_and_tasks_that_are_not_listed_yet_are_not_p
     assert large.is_as_a_fresh_read()
 
 
+@pytest.mark.parametrize("ticks_before", [1, 2])
+@pytest.mark.parametrize("controller", ["ECS", "EXTERNAL"])
+def test_dead_tasks_whose_places_were_taken_do_not_hide_a_shortfall(large, monkeypatch, controller, ticks_before):
+    def with_controller(name, service, describe=large.ecs._service):
+        found = describe(name, service)
+        task_sets = [found["deployments"][0] | {"computedDesiredCount": service.desired}] * (controller != "ECS")
+        return found | {"deploymentController": {"type": controller}, "taskSets": task_sets}
+
+    monkeypatch.setattr(large.ecs, "_service", with_controller)
+    large.tick(ticks_before)
+    for task in large.ecs.services["web-0"].tasks[:10]:
+        large.ecs.stop(task)
+        large.ecs.run("web-1", task.instance)
+    for _ in range(4):
+        large.tick()
+        assert [work.owner for work in large.pending] == ["web-0"] * 10
+
+
+def test_a_waiting_task_that_its_service_does_not_count_is_pending_only_once(large):
+    large.ecs.services["web-0"].desired += 1
+    large.ecs.run_alone("web-0", None, "service:web-0")
+    for _ in range(3):
+        large.tick()
+        assert len(large.pending) == 1
+
+
 def test_a_task_that_waits_is_found_within_two_ticks_wherever_it_is_listed(large):
     large.tick()
     for count in range(1, 5):

@@ -18,7 +18,7 @@ _FARGATE = ("FARGATE", "FARGATE_SPOT")
 def pending_work(
     services: Mapping[str, Json], tasks: Iterable[Json], definition: Callable[[str], Json], *, lagging: bool = False
 ) -> list[Work]:
-    """`lagging` means that the newest tasks may be missing from `tasks`."""
+    """`lagging` means that the newest tasks may be missing from `tasks`, and that some in it may have stopped."""
     tasks_of: dict[str | None, list[Json]] = defaultdict(list)
     for task in tasks:
         if task["desiredStatus"] == "RUNNING":
@@ -48,7 +48,7 @@ def shortfalls(service: Json, tasks: Sequence[Json], *, lagging: bool = False) -
     if service.get("deploymentController", {}).get("type", "ECS") == "ECS":
         wanted = [(service, _rolling_shortfall(service, tasks, lagging))]
     else:
-        wanted = [(one, _task_set_shortfall(one, tasks)) for one in service.get("taskSets", ())]
+        wanted = [(one, _task_set_shortfall(one, tasks, lagging)) for one in service.get("taskSets", ())]
     yield from ((one["taskDefinition"], count) for one, count in wanted if count > 0 and _is_for_ec2(one))
 
 
@@ -58,17 +58,25 @@ def _rolling_shortfall(service: Json, tasks: Sequence[Json], lagging: bool) -> i
     if any(one["status"] == "PRIMARY" and one.get("rolloutState") == "FAILED" for one in deployments):
         return 0
     earlier = {one["id"] for one in deployments if one["status"] != "PRIMARY"}
-    current, total = sum(task.get("startedBy") not in earlier for task in tasks), len(tasks)
+    new = [task for task in tasks if task.get("startedBy") not in earlier]
+    current, total = len(new), len(tasks)
     if lagging:
-        current = max(current, sum(_counted(one) for one in deployments if one["status"] == "PRIMARY"))
-        total = max(total, _counted(service))
+        primary = next((one for one in deployments if one["status"] == "PRIMARY"), service)
+        current, total = _started(primary, new), _started(service, tasks)
     most = desired * service.get("deploymentConfiguration", {}).get("maximumPercent", DEFAULT_MAXIMUM_PERCENT) // 100
     return int(min(desired - current, most - total))
 
 
-def _task_set_shortfall(task_set: Json, tasks: Sequence[Json]) -> int:
-    started = max(_counted(task_set), sum(task.get("startedBy") == task_set["id"] for task in tasks))
+def _task_set_shortfall(task_set: Json, tasks: Sequence[Json], lagging: bool) -> int:
+    own = [task for task in tasks if task.get("startedBy") == task_set["id"]]
+    started = _started(task_set, own) if lagging else max(_counted(task_set), len(own))
     return 0 if task_set.get("status") == "DRAINING" else int(task_set.get("computedDesiredCount", 0) - started)
+
+
+def _started(found: Json, kept: Sequence[Json]) -> int:
+    """ECS's counts may leave out a task that is starting. Running tasks beyond its count have stopped since."""
+    gone = sum(task["lastStatus"] == "RUNNING" for task in kept) - int(found.get("runningCount", 0))
+    return max(_counted(found), len(kept) - max(0, gone))
 
 
 def _counted(found: Json) -> int:

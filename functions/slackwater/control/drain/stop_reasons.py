@@ -46,6 +46,9 @@ def _taken_by_another(ctx: DrainContext) -> StepResult | None:
         ctx.update(may_return=True)
     if member and (member.live or (member.leaving and ctx.still_runs)):
         return None
+    if member is None and ctx.instance is None and ctx.now < ctx.drain.started_at + TAG_LAG:
+        # EC2 lists a terminated instance for about an hour, so this one is too new to be in every read.
+        return ctx.wait("AWS to show the instance")
     if ctx.still_exists and (member is None or member.state == "aside"):
         return ctx.undo("someone detached the instance or put it on standby")
     ctx.update(phase="terminated", terminated_at=ctx.now, decrement=False, killed=ctx.drain.last_seen_work)

@@ -127,6 +127,17 @@ def test_a_scale_out_that_has_to_wait_drains_nothing_from_a_group_with_a_fallbac
     assert failure_of([*conditions, *at_risk, *lower, *higher]) is None
 
 
+@pytest.mark.parametrize("rollover", [[], [("new_group",)]], ids=["one group", "emptied by a rollover"])
+def test_a_lost_hook_is_answered_for_a_busy_node_that_returns_to_a_pool_which_no_tick_has_seen(rollover):
+    conditions = [("load_balancer", 300), ("warm_pools", "Stopped"), ("lose_hook_events",), *rollover]
+    assert failure_of([*conditions, ("aws_scales_in", "workers", 1), ("wait", 330)]) is None
+
+
+def test_a_spot_instance_that_is_too_new_for_a_stale_read_is_not_taken_for_gone():
+    new = [("seed", 8299), ("stale_reads", True), ("warm_pools", "Stopped"), ("arm", "demand", "pool", 2), ("wait", 5)]
+    assert failure_of([*new, ("aws_takes", "plain", 3, True), ("arm", "crash after", "pool", 2), ("wait", 10)]) is None
+
+
 def test_a_history_is_played_in_the_same_way_each_time():
     def calls(events):
         made = []

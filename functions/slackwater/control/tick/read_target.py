@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Any
 
 from slackwater.control.tick.fleet import Fleet, ServiceFleet
@@ -86,15 +87,18 @@ def _read_group(
             spare = next(map(of, required(result(second))), None)
             return with_fallback(of(found[-1]), spare, fallback, shared.pin_of(policy.name))
         newest = of(found[-1])
-        older = [of(group) for group in found[:-1] if target.rollover and _needs_attention(group, shared)]
+        older = [of(group) for group in found[:-1] if target.rollover and _needs_attention(ports, group, shared)]
         return RolloverFleet.of(newest, older) if older else newest
 
     return TargetRead([future for future in (groups, second, nodes, pending) if future], fleet)
 
 
-def _needs_attention(group: Group, shared: SharedRecords) -> bool:
+def _needs_attention(ports: Ports, group: Group, shared: SharedRecords) -> bool:
     """A group that has been emptied can still have an instance that waits for a hook whose event was lost."""
     held = {member.id for member in group.members if member.state == "held"}
+    if group.reuses_instances and not group.desired:
+        with suppress(OutsideError):
+            held |= {one.id for one in ports.pool(group.location).warm_members(group.name) if one.leaving}
     return bool(group.desired or (held and held - {drain.instance for drain in shared.drains_of(group.id)}))
 
 

@@ -144,3 +144,14 @@ def test_a_move_that_waited_for_a_freeze_ends_well_although_it_spans_two_passes(
     world.ask("unfreeze", management=True)
     world.deliver()
     assert [one.file for one in world.store.query(StoredPolicy)] == ["new.json"]
+
+
+def test_a_swap_goes_ahead_once_its_typo_is_corrected(world):
+    put(world, "x", key="a.json")
+    world.invoke(file_changed, *put(world, "y", key="z.json"))
+    world.bucket.write("z.json", b"{")
+    world.invoke(file_changed, *put(world, "y", 2, "a.json"))
+    world.advance(COMPARE_EVERY)
+    world.invoke(file_changed, *put(world, "x", 2, "z.json"))
+    assert counts(world) == {"x": 2, "y": 2}
+    assert len(world.alerts.about("Policy file rejected")) == 2

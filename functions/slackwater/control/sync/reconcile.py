@@ -58,7 +58,8 @@ class BucketState(Struct):
         """For a file that is held back by others, or by a freeze."""
         # A file that is not accepted still holds the policies of its last good version.
         holding = (one for one in self.files.values() if one.status == "accepted" or one.policies)
-        holders = sorted((one.file, one.status == "accepted" and one.etag) for one in holding)
+        # The bucket's etag has a held-back file judged together with the change that may free it.
+        holders = sorted((one.file, one.status == "accepted", one.etag, self.etags.get(one.file)) for one in holding)
         passes = sorted((one.file, one.sha256, one.overrides) for one in self.passes.values())
         return digest(repr((self.deployment_basis, holders, [one.id for one in self.freezes], passes)))[:16]
 

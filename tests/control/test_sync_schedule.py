@@ -155,3 +155,16 @@ def test_a_swap_goes_ahead_once_its_typo_is_corrected(world):
     world.invoke(file_changed, *put(world, "x", 2, "z.json"))
     assert counts(world) == {"x": 2, "y": 2}
     assert len(world.alerts.about("Policy file rejected")) == 2
+
+
+def test_a_freeze_that_lasts_for_one_pass_leaves_no_file_waiting(world):
+    def freeze_for_the_pass(call):
+        if call.method == "read" and not asked:
+            asked.append(world.ask("freeze", reason="incident"))
+        elif call.method == "etags" and len(asked) == 1:
+            asked.append(world.ask("unfreeze", management=True))
+
+    asked = []
+    world.wire.before.append(freeze_for_the_pass)
+    world.invoke(file_changed, *put(world, "web"))
+    assert (len(asked), counts(world)) == (2, {"web": 1})

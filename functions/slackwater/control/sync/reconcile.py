@@ -122,7 +122,8 @@ def one_pass(bucket_state: BucketState, held: HeldLease) -> None:
         file_of = {name: stored.file for stored in bucket_state.files.values() for name in stored.policies}
         candidates = [_unless_unreadable(bucket_state, candidate, errors, file_of) for candidate in candidates]
     # Reading takes time, and a freeze may have landed meanwhile.
-    judged = plan(candidates, in_force, freezes.assumed(ports), ports.home.region)
+    bucket_state = replace(bucket_state, freezes=freezes.assumed(ports))
+    judged = plan(candidates, in_force, bucket_state.freezes, ports.home.region)
     damaged = {key: error.revision for key, error in errors.items() if isinstance(error, Damaged)}
     apply(held, judged, {one.file: bucket_state.basis_of(one) for one in judged}, bucket_state.files, in_force, damaged)
 

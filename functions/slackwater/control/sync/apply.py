@@ -19,11 +19,12 @@ from slackwater.records.policies import DELETION, StoredFile, StoredPolicy, poli
 log = logging.getLogger(__name__)
 
 MOST_PROBLEMS_KEPT = 20
+MINUTE = "minute"
 
 
 def this_minute(ports: Ports) -> str:
     """Returns a basis that changes each minute, for a file that should be checked again."""
-    return f"minute {ports.clock() // 60:.0f}"
+    return f"{MINUTE} {ports.clock() // 60:.0f}"
 
 
 def _send_alert(ports: Ports, subject: str, message: str) -> bool:

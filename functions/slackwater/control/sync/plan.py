@@ -59,7 +59,7 @@ def _skip_taken(offered: Mapping[str, Candidate], in_force: Sequence[StoredPolic
     wanted.sort(key=lambda want: (want[2], (want[0], want[1].name) not in held, want[0]))
     taken: dict[str, str] = {}
     for file, policy, is_optional in wanted:
-        claims = _claims(policy, region)
+        claims = claims_of(policy, region)
         if is_optional and (cause := next(filter(None, map(taken.get, claims)), None)):
             contents[file] = contents[file].skipping(file, policy.name, cause)
         else:
@@ -84,11 +84,11 @@ def _clashes(
     judged: Mapping[str, Candidate], in_force: Sequence[StoredPolicy], region: str
 ) -> dict[str, list[Problem]]:
     accepted = {file: one for file, one in judged.items() if one.status == "accepted"}
-    holders = {claim: stored for stored in in_force for claim in _claims(stored.policy, region)}
+    holders = {claim: stored for stored in in_force for claim in claims_of(stored.policy, region)}
     kept = [(stored.file, stored.policy) for stored in in_force if stored.file not in accepted]
     in_order = sorted(accepted, key=lambda file: (not accepted[file].unfinished, file))
     offered = [(file, policy) for file in in_order for policy in accepted[file].content.policies]
-    wanted = [(claim, file, policy) for file, policy in kept + offered for claim in _claims(policy, region)]
+    wanted = [(claim, file, policy) for file, policy in kept + offered for claim in claims_of(policy, region)]
     # The file that has a name or a target now keeps it.
     wanted.sort(key=lambda want: want[0] not in holders or holders[want[0]].file != want[1])
     taken: dict[str, tuple[str, Policy]] = {}
@@ -108,5 +108,5 @@ def _clashes(
     return {file: clashes[file] for file in refused or list(clashes)[:1]}
 
 
-def _claims(policy: Policy, region: str) -> list[str]:
+def claims_of(policy: Policy, region: str) -> list[str]:
     return [f"name: {policy.name}", *(f"target: {local_identity(one, region)}" for one in policy.target.identities)]

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from slackwater.control import freezes
 from slackwater.control.lease import HeldLease
-from slackwater.control.sync.apply import apply, this_minute
-from slackwater.control.sync.plan import Candidate, plan
+from slackwater.control.sync.apply import MINUTE, apply, this_minute
+from slackwater.control.sync.plan import Candidate, claims_of, plan
 from slackwater.control.sync.replacements import give_way, replaced_by
 from slackwater.control.sync.summary import deployment_basis
 from slackwater.control.table import parse_records, readable_records
@@ -54,14 +55,19 @@ class BucketState(Struct):
         return deployment_basis(self.ports)
 
     @cached_property
+    def _outside_basis(self) -> str:
+        """The part of the full basis that a pass does not change."""
+        passes = sorted((one.file, one.sha256, one.overrides) for one in self.passes.values())
+        inputs = (self.deployment_basis, sorted(self.etags.items()), [one.id for one in self.freezes], passes)
+        return digest(repr(inputs))[:16]
+
+    @cached_property
     def full_basis(self) -> str:
         """For a file that is held back by others, or by a freeze."""
         # A file that is not accepted still holds the policies of its last good version.
         holding = (one for one in self.files.values() if one.status == "accepted" or one.policies)
-        # The bucket's etag has a held-back file judged together with the change that may free it.
-        holders = sorted((one.file, one.status == "accepted", one.etag, self.etags.get(one.file)) for one in holding)
-        passes = sorted((one.file, one.sha256, one.overrides) for one in self.passes.values())
-        return digest(repr((self.deployment_basis, holders, [one.id for one in self.freezes], passes)))[:16]
+        holders = sorted((one.file, one.status == "accepted", one.etag) for one in holding)
+        return self._outside_basis + digest(repr(holders))[:16]
 
     def basis_of(self, judged: Candidate) -> str:
         if judged.unreadable:
@@ -70,12 +76,12 @@ class BucketState(Struct):
 
     @cached_property
     def stale(self) -> list[str]:
-        """Changed files come first, so that blocked files cannot crowd out the one that unblocks them."""
-        changed = [key for key in sorted(self.etags.keys() | self.files.keys()) if self._has_changed(key)]
-        # Nothing may be judged ahead of a file that is half applied.
-        changed.sort(key=lambda key: key not in self.files or self.files[key].applying is None)
+        """In the order in which they are judged."""
         bases = (self.deployment_basis, self.full_basis, this_minute(self.ports))
-        return list(dict.fromkeys(changed + [key for key, one in self.files.items() if one.basis not in bases]))
+        keys = sorted(self.etags.keys() | self.files.keys())
+        return sorted(
+            (key for key in keys if self._has_changed(key) or self.files[key].basis not in bases), key=self._turn
+        )
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -91,6 +97,20 @@ class BucketState(Struct):
         stored = self.files.get(key)
         return stored is None or stored.applying is not None or stored.etag != self.etags.get(key)
 
+    def _turn(self, key: str) -> tuple[bool, int]:
+        stored = self.files.get(key)
+        if key not in self.etags:
+            # A deletion follows the files that may take over its policies.
+            turn = 2
+        elif stored is None or self._has_changed(key):
+            # Blocked files must not crowd out the one that unblocks them.
+            turn = 0
+        else:
+            # A file that can be stale at every pass would starve the deletions, so it follows them.
+            turn = 3 if stored.status == "accepted" or stored.basis.startswith((MINUTE, self._outside_basis)) else 1
+        # Nothing may be judged ahead of a file that is half applied.
+        return stored is None or stored.applying is None, turn
+
 
 def _blanks_for_damaged(ports: Ports, errors: Mapping[str, UnreadableItem]) -> dict[str, StoredFile]:
     """A blank has no basis, so its file is read again and the item is replaced."""
@@ -105,16 +125,11 @@ def _blanks_for_damaged(ports: Ports, errors: Mapping[str, UnreadableItem]) -> d
 
 
 def one_pass(bucket_state: BucketState, held: HeldLease) -> None:
-    ports, candidates = bucket_state.ports, []
-    deadline = ports.clock() + READ_SECONDS
-    for candidate in _read(bucket_state, bucket_state.stale[:FILES_IN_A_PASS]):
-        candidates.append(candidate)
-        if ports.clock() > deadline:
-            break
-    taken = {one.file for one in candidates}
-    giving_way = [key for key, one in bucket_state.files.items() if one.has_optional_policies and key not in taken]
-    candidates += _read(bucket_state, giving_way)
+    ports = bucket_state.ports
     in_force, errors = parse_records(ports.store.query_raw(StoredPolicy))
+    taken = _take_stale(bucket_state, in_force)
+    giving_way = (key for key, one in bucket_state.files.items() if one.has_optional_policies and key not in taken)
+    candidates = [*taken.values(), *_read(bucket_state, [key for key in giving_way if key in bucket_state.etags])]
     replaced = {stored.file for one in candidates for stored in replaced_by(one, in_force)}
     candidates += _read(bucket_state, sorted(replaced - {one.file for one in candidates}))
     candidates = give_way(candidates, bucket_state.files, in_force)
@@ -126,6 +141,34 @@ def one_pass(bucket_state: BucketState, held: HeldLease) -> None:
     judged = plan(candidates, in_force, bucket_state.freezes, ports.home.region)
     damaged = {key: error.revision for key, error in errors.items() if isinstance(error, Damaged)}
     apply(held, judged, {one.file: bucket_state.basis_of(one) for one in judged}, bucket_state.files, in_force, damaged)
+
+
+def _take_stale(bucket_state: BucketState, in_force: Sequence[StoredPolicy]) -> dict[str, Candidate]:
+    """Each file brings the stale files that hold its names and targets, so that a policy moves within one pass."""
+    ports, region, stale = bucket_state.ports, bucket_state.ports.home.region, set(bucket_state.stale)
+    holders = {claim: one.file for one in in_force if one.file in stale for claim in claims_of(one.policy, region)}
+    deadline, taken = ports.clock() + READ_SECONDS, dict[str, Candidate]()
+
+    def take(keys: Sequence[str], until: float) -> list[str]:
+        """Returns the holders that are still to be taken."""
+        claims = set[str]()
+        for candidate in _read(bucket_state, keys):
+            taken[candidate.file] = candidate
+            claims.update(claim for policy in candidate.content.policies for claim in claims_of(policy, region))
+            if ports.clock() > until:
+                break
+        return sorted({holders[claim] for claim in claims if claim in holders and holders[claim] not in taken})
+
+    waiting = (key for key in bucket_state.stale if key not in taken)
+    while keys := list(islice(waiting, min(FILES_FETCHED_TOGETHER, FILES_IN_A_PASS - len(taken)))):
+        keys = take(keys, deadline)
+        # A chain of holders could be too long for one run, so it has a limit too.
+        until = ports.clock() + READ_SECONDS
+        while keys and ports.clock() <= until:
+            keys = take(keys, until)
+        if ports.clock() > deadline or len(taken) >= FILES_IN_A_PASS:
+            break
+    return taken
 
 
 def _unless_unreadable(

@@ -18,6 +18,8 @@ POLL_SECONDS = 0.5
 NAMES_PER_CALL = 50
 # The API takes 256 KB, with the reason.
 REQUEST_BYTES = 240 * 1024
+# With an override, the API writes an item for each file, and it has 29 s.
+FILES_PER_OVERRIDE = 1000
 
 
 def apply(
@@ -45,7 +47,7 @@ def apply(
         for file, result in zip(files, results, strict=True)
     ]
     deployed = DeployedStack(stack)
-    for some in in_requests(described):
+    for some in in_requests(described, override=override):
         deployed.change("apply", {"files": some, "reason": reason, "override": override})
     bucket, s3, etags = deployed.outputs["PolicyBucket"], deployed.session.client("s3"), {}
     for file in files:
@@ -62,12 +64,12 @@ def apply(
         raise BadInput(f"the stack rejected {', '.join(rejected)}; any earlier version stays in force")
 
 
-def in_requests(described: Sequence[Json]) -> list[list[Json]]:
+def in_requests(described: Sequence[Json], *, override: bool = False) -> list[list[Json]]:
     requests: list[list[Json]] = []
     room = 0
     for file in described:
         size = len(json.dumps(file)) + len(", ")
-        if size > room:
+        if size > room or (override and len(requests[-1]) == FILES_PER_OVERRIDE):
             requests.append([])
             room = REQUEST_BYTES
         requests[-1].append(file)

@@ -7,12 +7,14 @@ from pydantic import Field
 from slackwater.control.api.requests import ApiCall, ChangeRequest
 from slackwater.control.api.views import Json
 from slackwater.control.table import get_or_blank, parse_records
+from slackwater.control.threads import for_each
 from slackwater.core import words
 from slackwater.core.settings import Name, Settings
 from slackwater.records.operations import UploadPass
 from slackwater.records.policies import StoredFile
 
-PASS_SECONDS = 600
+# Long enough to upload and judge 10,000 files.
+PASS_SECONDS = 3600
 
 
 class FileToUpload(Settings):
@@ -35,9 +37,12 @@ def apply(call: ApiCall, request: ApplyRequest) -> Json:
     files, _ = parse_records(store.query_raw(StoredFile))
     replaced = {name for stored in files if stored.file in keys for name in stored.policies}
     call.refuse_if_frozen("apply", replaced | {name for one in request.files for name in one.policies})
-    if call.overrides:
+
+    def allow(one: FileToUpload) -> None:
         until = call.ports.clock() + PASS_SECONDS
-        for file, sha256 in {one.file: one.sha256 for one in request.files}.items():
-            allowed = UploadPass(file=file, sha256=sha256, overrides=call.overrides, until=until)
-            store.put(allowed.updated(revision=get_or_blank(store, allowed).revision))
+        allowed = UploadPass(file=one.file, sha256=one.sha256, overrides=call.overrides, until=until)
+        store.put(allowed.updated(revision=get_or_blank(store, allowed).revision))
+
+    if call.overrides:
+        for_each(allow, list({one.file: one for one in request.files}.values()))
     return {}

@@ -71,6 +71,17 @@ def test_a_table_from_an_earlier_release_is_searched_whole_until_it_is_indexed(w
     assert owner(world) == "workers"
 
 
+def test_deleting_the_summary_has_a_missing_entry_rebuilt_within_a_minute(world):
+    world.upload(service_policy(alarms=["high"], enabled=False))
+    world.advance(70)
+    (entry,) = world.store.query(IndexEntry)
+    for record in (entry, *world.store.query(SyncSummary)):
+        world.store.delete(record)
+    assert len(list(policy_index.policies_with(world.ports, policy_index.alarm_term("high")))) == 1
+    world.advance(60)
+    assert [one.key for one in world.store.query(IndexEntry)] == [entry.key]
+
+
 def test_the_comparison_mends_the_index_and_a_removed_policy_leaves_no_entry(world):
     world.upload(service_policy(alarms=["high"]))
     world.deliver()

@@ -10,7 +10,7 @@ from slackwater.ports import Damaged, R, RawItems, Store, UnreadableItem
 from slackwater.records.base import Lease, Record
 from slackwater.records.drains import Avoided, Drain
 from slackwater.records.operations import FreezeBoard, GroupHold, Pin, UploadPass
-from slackwater.records.policies import StoredFile, StoredPolicy
+from slackwater.records.policies import IndexEntry, StoredFile, StoredPolicy
 from slackwater.records.scaling import GroupOwner, KnownShapes, PolicyState, ShardStates, Throttling
 
 _REMEDIES = {
@@ -20,6 +20,7 @@ _REMEDIES = {
     StoredFile.kind: "it is replaced within 15 minutes",
     ShardStates.kind: "the next tick of its shard replaces it; if it stays, delete the item",
     Throttling.kind: "it is replaced when AWS next throttles these calls; or delete the item",
+    IndexEntry.kind: "leave it, or delete it and then the `sync` item, which rebuilds the index",
     StoredPolicy.kind: "upload a changed version of its file",
 }
 # The kinds that `status` reads only to name the damaged ones.

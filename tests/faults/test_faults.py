@@ -114,7 +114,12 @@ def test_an_overshoot_of_the_policys_max_is_corrected_although_the_queue_cannot_
     assert failure_of([*heavy, ("traffic", "plain", 6), ("wait", 15), ("traffic", "plain", None), ("wait", 30)]) is None
 
 
-def test_an_upgrade_leaves_no_cordon_on_a_node_that_aws_put_in_a_running_pool_without_a_hook():
+def test_an_upgrade_gives_no_work_to_a_node_whose_drain_to_a_running_pool_has_ended():
+    stuck = [("seed", 11912), ("warm_pools", "Running"), ("upgrade", False), ("wait", 60), ("task", 0, "stuck")]
+    assert failure_of([*stuck, ("wait", 205), ("aws_scales_in", "workers", 0), ("wait", 60)]) is None
+
+
+def test_an_upgrade_gives_no_work_to_a_node_that_aws_put_in_a_running_pool_without_a_hook():
     unhooked = [("seed", 2880), ("warm_pools", "Running"), ("hooks", False)]
     assert failure_of([*unhooked, ("upgrade", False), ("aws_scales_in", "workers", 5)]) is None
 

@@ -7,6 +7,7 @@ undo becomes a drain like any other.
 from slackwater.control.drain.context import DrainContext
 from slackwater.control.drain.workflow import IN_WARM_POOL, start_drain
 from slackwater.control.workflow.context import StepResult
+from slackwater.ports import Ports
 from slackwater.records.drains import Drain
 
 RETURNED = "it has gone back to the warm pool"
@@ -24,11 +25,15 @@ def has_restarted(ctx: DrainContext) -> bool:
 
 
 def begin_return(ctx: DrainContext) -> StepResult:
-    kept = {name: getattr(ctx.drain, name) for name in _KEPT | _TO_UNDO}
-    undo = Drain(**kept, cause="warm-pool", reason=RETURNED, started_at=ctx.now, deadline=ctx.now + STOPPING_SECONDS)
     ctx.record_ending("returned", RETURNED)
-    ctx.record = start_drain(ctx.ports, undo.updated(decrement=False, may_return=True).undone(RETURNED))
+    ctx.record = start_undo(ctx.ports, ctx.drain, ctx.now)
     return StepResult("handed-over", RETURNED)
+
+
+def start_undo(ports: Ports, drain: Drain, now: float) -> Drain:
+    kept = {name: getattr(drain, name) for name in _KEPT | _TO_UNDO}
+    undo = Drain(**kept, cause="warm-pool", reason=RETURNED, started_at=now, deadline=now + STOPPING_SECONDS)
+    return start_drain(ports, undo.updated(decrement=False, may_return=True).undone(RETURNED))
 
 
 def await_stop(ctx: DrainContext) -> StepResult | None:

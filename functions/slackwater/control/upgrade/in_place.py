@@ -1,6 +1,8 @@
 """Upgrades a batch of nodes in place, with Run Command."""
 
-from slackwater.control.drain.workflow import drain_of
+from slackwater.control.drain.warm_pool import start_undo
+from slackwater.control.drain.workflow import drain_of, new_drain
+from slackwater.control.groups import find_group, ownership
 from slackwater.control.upgrade.cluster_view import kind_of
 from slackwater.control.upgrade.commands import BatchCommand, deployed_command
 from slackwater.control.upgrade.context import Abort, UpgradeContext, without
@@ -90,7 +92,7 @@ def uncordon(ctx: UpgradeContext) -> str | None:
     for instance, node_id in ctx.upgrade.cordoned.items():
         drain = drain_of(ctx.ports, instance)
         if drain is None:
-            ctx.cluster.uncordon(node_id)
+            _lift_cordon(ctx, instance, node_id)
         elif not (drain.past_return or drain.is_back_in_pool):
             continue
         elif not drain.cordoned:
@@ -98,6 +100,16 @@ def uncordon(ctx: UpgradeContext) -> str | None:
             ctx.ports.store.put(drain.updated(cordoned=True, node_id=node_id))
         ctx.update(cordoned={other: node for other, node in ctx.upgrade.cordoned.items() if other != instance})
     return f"the drain of {words.listed(list(ctx.upgrade.cordoned))} to end" if ctx.upgrade.cordoned else None
+
+
+def _lift_cordon(ctx: UpgradeContext, instance: str, node_id: str) -> None:
+    """A node that went to a warm pool meanwhile must get no work there, so a drain lifts its cordon later."""
+    if (member := ctx.pool.member(instance)) and member.state == "warm":
+        group = find_group(ctx.ports, member.group_id)
+        drain = new_drain(member, ownership.policy_of(ctx.ports, group) if group else None, "warm-pool", "", ctx.now)
+        start_undo(ctx.ports, drain.updated(nodes=ctx.upgrade.nodes, cordoned=True, node_id=node_id), ctx.now)
+    else:
+        ctx.cluster.uncordon(node_id)
 
 
 def _await_other_servers(ctx: UpgradeContext) -> StepResult | None:

@@ -58,6 +58,7 @@ class Invariants:
         if call.method == "get" and call.args[0] is FreezeBoard:
             self._notes["freezes"] = (self.world.wire.invocation.calls, self._freezes())
         elif call.method == "query_raw" and call.args[0] is PolicyState:
+            self._notes["is a tick"] = True
             for state in self.world.store.query(PolicyState):
                 if state.watch.rollover_count is not None:
                     self._notes["rollover count", state.policy] = state.watch.rollover_count
@@ -103,7 +104,7 @@ class Invariants:
     def _on_set_desired(self, group, count):
         pool, growth = self.world.pool, count >= self.world.desired(group)
         launched = self.world.desired(group) - pool.missing(group)
-        if growth and self._notes.get("phase") == "tagged":
+        if growth and self._notes.get("phase") == "tagged" and "is a tick" not in self._notes:
             require(count <= launched or pool.stale.on, "a drain raises a count only to what has launched")
             return
         require(growth or count >= launched, "only capacity that never launched is cancelled")

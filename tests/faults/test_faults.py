@@ -143,6 +143,11 @@ def test_a_spot_instance_that_is_too_new_for_a_stale_read_is_not_taken_for_gone(
     assert failure_of([*new, ("aws_takes", "plain", 3, True), ("arm", "crash after", "pool", 2), ("wait", 10)]) is None
 
 
+def test_a_tick_that_is_too_late_to_call_off_a_drain_may_still_replace_a_spot_instance():
+    draining = [("seed", 18891), ("wait", 30), ("pin", "plain", 2), ("arm", "rate limit", "pool", 3), ("wait", 40)]
+    assert failure_of([*draining, ("aws_takes", "plain", 5, True), ("arm", "machines", "put", 3), ("wait", 5)]) is None
+
+
 def test_a_history_is_played_in_the_same_way_each_time():
     def calls(events):
         made = []

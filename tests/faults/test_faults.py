@@ -148,6 +148,11 @@ def test_a_tick_that_is_too_late_to_call_off_a_drain_may_still_replace_a_spot_in
     assert failure_of([*draining, ("aws_takes", "plain", 5, True), ("arm", "machines", "put", 3), ("wait", 5)]) is None
 
 
+def test_a_drain_without_a_policy_lifts_the_cordon_that_an_upgrade_hands_to_it():
+    upgrade = [("seed", 38785), ("stale_reads", True), ("warm_pools", "Running"), ("upgrade", False), ("wait", 60)]
+    assert failure_of([*upgrade, ("delete_file",), ("wait", 60), ("aws_scales_in", "workers", 0), ("wait", 60)]) is None
+
+
 def test_a_history_is_played_in_the_same_way_each_time():
     def calls(events):
         made = []

@@ -95,9 +95,10 @@ def uncordon(ctx: UpgradeContext) -> str | None:
             _lift_cordon(ctx, instance, node_id)
         elif not (drain.past_return or drain.is_back_in_pool):
             continue
-        elif not drain.cordoned:
+        elif not (drain.cordoned and drain.nodes):
             # The instance may serve again after a warm pool, so its drain takes over the cordon.
-            ctx.ports.store.put(drain.updated(cordoned=True, node_id=node_id))
+            # A drain without a policy does not know the cluster.
+            ctx.ports.store.put(drain.updated(cordoned=True, node_id=node_id, nodes=drain.nodes or ctx.upgrade.nodes))
         ctx.update(cordoned={other: node for other, node in ctx.upgrade.cordoned.items() if other != instance})
     return f"the drain of {words.listed(list(ctx.upgrade.cordoned))} to end" if ctx.upgrade.cordoned else None
 

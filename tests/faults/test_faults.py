@@ -153,6 +153,12 @@ def test_a_drain_without_a_policy_lifts_the_cordon_that_an_upgrade_hands_to_it()
     assert failure_of([*upgrade, ("delete_file",), ("wait", 60), ("aws_scales_in", "workers", 0), ("wait", 60)]) is None
 
 
+def test_an_instance_that_ran_out_of_time_before_its_cordon_loses_its_tag_in_the_warm_pool():
+    replacing = [("warm_pools", "Running"), ("capacity", "workers", False), ("drain", "workers", 0, True), ("wait", 10)]
+    unreadable = [("outage", True), ("aws_takes", "workers", 0, True), ("wait", 70), ("stop_executions",)]
+    assert failure_of([*replacing, *unreadable, ("wait", 60)]) is None
+
+
 def test_a_history_is_played_in_the_same_way_each_time():
     def calls(events):
         made = []

@@ -57,7 +57,7 @@ def tag(ctx: DrainContext) -> StepResult:
         return result
     if reason := stop_reasons.keep_requested(ctx) or stop_reasons.missing_group_tag(ctx):
         return ctx.undo(reason, gave_up=True)
-    ctx.update(phase="tagging", waiting_for=None, may_return=_may_return(ctx))
+    ctx.update(phase="tagging", marked=True, waiting_for=None, may_return=_may_return(ctx))
     # Check again just before tagging, because a freeze may have started during this step.
     if stopped := stop_reasons.frozen(ctx):
         return stopped

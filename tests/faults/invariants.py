@@ -228,7 +228,10 @@ class Invariants:
     def _on_uncordon(self, node_id):
         require(node_id.removeprefix("node-") not in self.cordoned_by_people, "a person's cordon is left alone")
         machine, node = self.world.pool.machines[node_id.removeprefix("node-")], self.world.cluster.members.get(node_id)
-        require(not (machine.state == "warm" and node and node.ready), "a warm instance gets no work from us")
+        # Without a hook, AWS can put it in the pool before any read shows that it has left.
+        seen = self.world.pool.member(machine.id)
+        is_warm = machine.state == "warm" and not (self._may_lose_work(machine) and seen and seen.live)
+        require(not (is_warm and node and node.ready), "a warm instance gets no work from us")
 
     def _on_evict(self, node_id, deadline):
         instance = node_id.removeprefix("node-")

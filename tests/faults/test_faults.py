@@ -159,6 +159,15 @@ def test_an_instance_that_ran_out_of_time_before_its_cordon_loses_its_tag_in_the
     assert failure_of([*replacing, *unreadable, ("wait", 60)]) is None
 
 
+@pytest.mark.parametrize("stale", [[], [("wait", 30)]], ids=["once a read shows it", "before any read does"])
+def test_a_drain_is_undone_just_after_aws_has_put_its_node_in_the_pool(stale):
+    unhooked = [("seed", 55141), ("stale_reads", True), ("warm_pools", "Stopped"), ("hooks", False)]
+    draining = [("traffic", "workers", 0), ("drain", "workers", 2, False), ("wait", 30)]
+    assert (
+        failure_of([*unhooked, *draining, ("traffic", "workers", 4), ("aws_scales_in", "workers", 4), *stale]) is None
+    )
+
+
 def test_a_history_is_played_in_the_same_way_each_time():
     def calls(events):
         made = []

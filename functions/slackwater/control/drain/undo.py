@@ -4,7 +4,7 @@ from slackwater.control.drain import warm_pool
 from slackwater.control.drain.context import DrainContext
 from slackwater.control.workflow.context import StepResult
 from slackwater.core.tags import DRAINING_TAG, TERMINATION_TAG
-from slackwater.ports import CommandStatus
+from slackwater.ports import CommandStatus, OutsideError
 
 
 def undo(ctx: DrainContext) -> StepResult:
@@ -17,11 +17,21 @@ def undo(ctx: DrainContext) -> StepResult:
         return StepResult("resume", "the instance has to go after all")
     if ctx.drain.is_back_in_pool:
         return _prepare_for_reuse(ctx)
+    if _has_gone_to_the_pool(ctx):
+        return warm_pool.begin_return(ctx)
     release(ctx)
     restart = _restart_worker(ctx)
     if restart.status == "running":
         return ctx.wait("the worker to start again")
     return _end(ctx, restart.output if restart.status == "failed" else None)
+
+
+def _has_gone_to_the_pool(ctx: DrainContext) -> bool:
+    """Without a hook, AWS can put it there between two steps. An undo has to work while the group cannot be read."""
+    try:
+        return ctx.member is not None and ctx.member.state == "warm"
+    except OutsideError:
+        return False
 
 
 def _prepare_for_reuse(ctx: DrainContext) -> StepResult:

@@ -168,6 +168,11 @@ def test_a_drain_is_undone_just_after_aws_has_put_its_node_in_the_pool(stale):
     )
 
 
+def test_a_repeated_spot_warning_starts_no_second_drain_of_an_instance_that_ec2_has_terminated():
+    reclaimed = [("ec2_terminates", "plain", 0), ("aws_takes", "plain", 0, True), ("wait", 45), ("repeat_events",)]
+    assert failure_of([("load_balancer", 300), ("hooks", False), *reclaimed]) is None
+
+
 def test_a_history_is_played_in_the_same_way_each_time():
     def calls(events):
         made = []

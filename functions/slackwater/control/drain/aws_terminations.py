@@ -150,5 +150,5 @@ def _is_past_draining(ports: Ports, group: Group, seen: Member, cause: Cause) ->
     if cause == "spot" and member.leaving:
         # Without a hook or a cluster, a drain ends while its instance is still leaving its load balancers.
         found = ports.pool(group.location).instances([instance]).get(instance)
-        return found is not None and TERMINATION_TAG in found.tags
+        return found is not None and (found.gone or TERMINATION_TAG in found.tags)
     return False

@@ -173,6 +173,12 @@ def test_a_repeated_spot_warning_starts_no_second_drain_of_an_instance_that_ec2_
     assert failure_of([("load_balancer", 300), ("hooks", False), *reclaimed]) is None
 
 
+def test_a_drain_does_not_complete_a_hook_that_its_event_is_completing():
+    conditions = [("seed", 82414), ("load_balancer", 60), ("warm_pools", "Stopped"), ("edit", 2, 30, True), ("wait", 5)]
+    race = [("traffic", "workers", 5), ("wait", 100), ("arm", "machines", "pool", 6), ("wait", 30)]
+    assert failure_of([*conditions, *race]) is None
+
+
 def test_a_history_is_played_in_the_same_way_each_time():
     def calls(events):
         made = []

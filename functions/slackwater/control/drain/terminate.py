@@ -24,6 +24,7 @@ CLEAN_UP_LIMIT = DAY
 # A function that found no drain may take this long to store one. Only an item that is still there can stop it.
 SHORTEST_DRAIN = 30
 TERMINATED = "the instance has been terminated"
+HOOK_ANSWER = "its hook to be completed"
 
 
 def terminate(ctx: DrainContext) -> StepResult:
@@ -151,6 +152,9 @@ def _await_instance(ctx: DrainContext, age: float) -> str | None:
     if ctx.member is None or retired.only_awaits_hook(ctx):
         return None
     if ctx.member.state == "held" and age >= HOOK_EVENT_LAG:
+        # The function that stored the hook may be completing it now, so it gets one poll's time.
+        if ctx.drain.hook and not ctx.drain.hook.completed and ctx.drain.waiting_for != HOOK_ANSWER:
+            return HOOK_ANSWER
         _complete_unanswered_hook(ctx)
     if ctx.member.state == "deregistering":
         # Our hook fires only after this state, and must find the drain still here.

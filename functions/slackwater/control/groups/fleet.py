@@ -196,10 +196,11 @@ class GroupFleet(GroupView):
     def _answer_lost_hooks(self) -> None:
         """EventBridge does not promise to deliver Auto Scaling's events."""
         known = {drain.instance for drain in self.drains}
-        # An instance may have served although no evaluation saw it do so.
-        nodes = () if self.cluster is None or isinstance(self.cluster, OutsideError) else self.cluster
-        served = {*self.earlier_watch.served, *(node.instance_id for node in nodes if self._warm_members and node.jobs)}
-        members = (*self.group.members, *(one for one in self._warm_members if one.id in served))
+        warm, served = self._warm_members, set(self.earlier_watch.served)
+        if warm and not isinstance(self.cluster, OutsideError):
+            # An instance may have served although no evaluation saw it do so.
+            served.update(node.instance_id for node in self.cluster or () if node.instance_id and node.jobs)
+        members = (*self.group.members, *(one for one in warm if one.id in served))
         unanswered = [member.id for member in members if member.state == "held" and member.id not in known]
         if unanswered and (hook := self.ports.pool(self.group.location).hook(self.group.name)):
             # Imported here, because it loads the steps of a drain, which a tick rarely needs.
